@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// One adapter's firmware, as its board sees it.
+#pragma once
+
+#include <nohca/hw/counters.hpp>
+#include <nohca/hw/registers.hpp>
+
+#include "board.hpp"
+#include "roce.hpp"
+
+namespace nohca::firmware {
+
+struct Identity {
+    hw::Mac mac;
+    bool ethernet = true;  ///< false where the host's own interface carries the other frames
+    bool heartbeat = true; ///< false where the adapter cannot die alone
+    bool polls = true;
+};
+
+enum class Activity : u8 {
+    asleep,   ///< nothing to do before `next_deadline`, unless the board calls in
+    watching, ///< found nothing, but posts may come without a wake-up: poll again at once
+    busy,     ///< did something, and may have more
+};
+
+struct Adapter;
+
+class Device : Pinned {
+public:
+    Device(Board& board, const Identity& identity);
+    ~Device();
+
+    // Starting and resetting obtain and release memory, as commands do.
+    u32 read_register(u32 offset) const;
+    void write_register(u32 offset, u32 value);
+    void reset();
+
+    /// A write at `offset` in the doorbell BAR.
+    void write_doorbell(u64 offset, hw::Wake wake);
+
+    /// Runs one waiting mailbox command; false if there is none.
+    bool run_command();
+
+    /// Does a bounded amount of data-path work. Every other call into the device may leave work
+    /// for this one, also a call from another device's Board::transmit.
+    Activity poll();
+    /// Whether `poll` has work that does not depend on time. A board asks before it sleeps.
+    bool has_work() const;
+    Time next_deadline() const;
+
+    /// How long a queue is watched after its last work. With 0, every post needs a wake-up.
+    void set_watch_time(Time time) { watch_time_ = time; }
+
+    // The receiver takes everything: what it cannot use is dropped, or answered later.
+    void receive(const Burst& burst);
+    void receive_frame(ConstBytes frame);
+    /// Counts a packet that the board parsed itself, in vain.
+    void count_rejected(roce::Reject reason);
+
+    /// There may be room again where Board::transmit found none.
+    void resume();
+    void set_link(bool up);
+
+    /// Gives up as a broken card would: no more DMA, until the host resets the device.
+    void fail();
+    /// Where the host keeps its lease, if the device is running.
+    std::optional<hw::DmaAddress> lease_address() const;
+
+    hw::DeviceState state() const { return state_; }
+    hw::Mac mac() const;
+    u64 counter(hw::Counter which) const;
+
+private:
+    void start();
+    bool running() const { return state_ == hw::DeviceState::running; }
+
+    Board& board_;
+    Identity identity_;
+    Adapter* adapter_ = nullptr; ///< all that a reset forgets
+    hw::DeviceState state_ = hw::DeviceState::reset;
+    u64 control_block_ = 0;
+    Time watch_time_ = 200 * microsecond;
+    bool link_up_ = true;
+};
+
+} // namespace nohca::firmware

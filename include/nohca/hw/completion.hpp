@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Completion queues: their record, arming, and their entries.
+#pragma once
+
+#include <nohca/hw/faults.hpp>
+#include <nohca/hw/work.hpp>
+
+namespace nohca::hw {
+
+enum class ArmKind : u8 { none = 0, solicited = 1, next = 2 };
+
+/// A request for one completion event.
+///
+/// It stands while its sequence is the record's `events` plus one, and it fires for an entry of
+/// the right kind at or after `consumer`. The host stores it, fences, and then polls; the adapter
+/// stores entries, fences, and then reads it. So either the poll sees an entry or the event comes.
+class Arm {
+public:
+    static constexpr u32 index_mask = 0xffffff;
+
+    Arm() = default;
+    constexpr Arm(ArmKind kind, u32 events, u32 consumer)
+        : bits_(u32{raw(kind)} << 30 | sequence_after(events) << 24 | (consumer & index_mask)) {}
+
+    /// What is still asked for, once the adapter has raised `events` events.
+    constexpr ArmKind standing(u32 events) const {
+        return (bits_ >> 24 & 0x3f) == sequence_after(events) ? static_cast<ArmKind>(bits_ >> 30)
+                                                              : ArmKind::none;
+    }
+
+    /// Whether the host had yet to see the entry at `index` when it armed.
+    constexpr bool precedes(u32 index) const {
+        return ((index - bits_) & index_mask) <= index_mask / 2;
+    }
+
+private:
+    static constexpr u32 sequence_after(u32 events) { return (events + 1) & 0x3f; }
+
+    u32 bits_;
+};
+
+/// Each word has a cache line of its own, since the adapter reads `arm` often and `consumer` only
+/// when the ring looks full.
+struct CompletionRecord {
+    alignas(cache_line) Shared<u32> consumer; ///< host: entries taken so far
+    alignas(cache_line) Shared<Arm> arm;      ///< host
+    alignas(128) Shared<u32> events;          ///< adapter: stored before each event is raised
+};
+static_assert(sizeof(CompletionRecord) == record_size);
+
+/// A CQ's stride is 64 or 128. It holds one entry less than its depth: the spare slot takes the
+/// marker that ends the ring in a resize.
+inline constexpr u32 small_entry = 64;
+inline constexpr u32 large_entry = 128;
+inline constexpr u32 max_completion_depth = 1U << 21;
+
+/// A send request completes with its SendOpcode; the rest follow. An error keeps its side.
+enum class CompletionOpcode : u8 {
+    receive = 0x80,
+    receive_write_immediate = 0x81,
+    resize_marker = 0xff,
+};
+
+constexpr CompletionOpcode completion_of(SendOpcode opcode) {
+    return CompletionOpcode{raw(opcode)};
+}
+
+constexpr bool is_receive(CompletionOpcode opcode) {
+    return opcode == CompletionOpcode::receive ||
+           opcode == CompletionOpcode::receive_write_immediate;
+}
+
+enum class CompletionFlag : u8 {
+    datagram = 1 << 0,    ///< the buffer starts with a GRH, and the entry with a DatagramSource
+    immediate = 1 << 1,   ///< `immediate` holds the sender's four bytes
+    invalidated = 1 << 2, ///< `immediate` holds the invalidated key, little-endian
+    /// The entry starts with the request's `byte_count` bytes, which the host copies to the first
+    /// SGE. The adapter has checked that they fit there, and that its address is a virtual one.
+    payload = 1 << 3,
+};
+
+/// The last 32 bytes of an entry.
+struct Completion {
+    le64 timestamp; ///< the adapter's clock in nanoseconds, if the CQ asked for it
+    le32 byte_count;
+    Immediate immediate;
+    le32 owner; ///< what CreateQp gave for this side of the QP
+    Le<QpNum> source_qp;
+    le16 index; ///< the request's ring index, or its SRQ tag. It retires earlier unsignalled sends
+    CompletionOpcode opcode;
+    CompletionStatus status;
+    Cause cause; ///< the verbs interface's vendor_err
+    Flags<CompletionFlag> flags;
+    u8 service_level;
+    Phase phase;
+};
+static_assert(sizeof(Completion) == 32);
+
+constexpr u32 payload_capacity(u32 entry_size) {
+    return entry_size / 2;
+}
+
+struct DatagramSource {
+    Mac mac;
+    le16 vlan; ///< or `no_vlan`
+    u8 ip_version;
+    std::array<u8, 7> reserved;
+};
+static_assert(sizeof(DatagramSource) == 16);
+
+} // namespace nohca::hw

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Work queues: their doorbell record, and the descriptors of send and receive requests.
+#pragma once
+
+#include <algorithm>
+
+#include <nohca/hw/qp.hpp>
+#include <nohca/hw/ring.hpp>
+
+namespace nohca::hw {
+
+/// The adapter's word on whether a post needs a wake-up.
+///
+///     host                             adapter, going to sleep
+///     store producer                   store attention = a new even value
+///     store_load_fence()               store_load_fence()
+///     load attention, wake if needed   load producer, stay awake if it moved
+///
+/// One of the two loads sees the other side's store, so no post is overlooked.
+enum class Attention : u32 {
+    never_polls = 0, ///< wake on every post: all that an adapter without polling has to offer
+    awake = 1,       ///< any odd value. Any other even value: asleep, wake once for this value
+};
+
+constexpr bool needs_wake(Attention now, Attention last_woken) {
+    return now == Attention::never_polls || (raw(now) % 2 == 0 && now != last_woken);
+}
+
+/// The record of a send queue, a receive queue or an SRQ. An SRQ never needs a wake-up.
+struct WorkRecord {
+    alignas(128) Shared<u32> producer;        ///< host: requests posted so far
+    alignas(128) Shared<Attention> attention; ///< adapter
+};
+static_assert(sizeof(WorkRecord) == record_size);
+
+// The most that these formats can carry. An adapter's own limits may be lower.
+inline constexpr u32 max_work_depth = 32768;
+inline constexpr u32 max_sges = 32;
+inline constexpr u32 max_inline = 512;
+inline constexpr u32 max_message = 1U << 31;
+
+/// Laid out like the verbs interface's own. A length of 0 means no bytes, and the key is ignored.
+struct Sge {
+    le64 address;
+    le32 length;
+    Le<Key> key;
+};
+static_assert(sizeof(Sge) == 16);
+
+/// Up to `send_invalidate`, the values are those of libibverbs.
+enum class SendOpcode : u8 {
+    write = 0,
+    write_immediate = 1,
+    send = 2,
+    send_immediate = 3,
+    read = 4,
+    compare_swap = 5,
+    fetch_add = 6,
+    local_invalidate = 7,
+    bind_window = 8,
+    send_invalidate = 9,
+    fast_register = 10,
+};
+
+/// The values are those of the verbs interface.
+enum class SendFlag : u8 {
+    fence = 1 << 0,
+    signalled = 1 << 1, ///< the host sets it on every request of a QP that signals all
+    solicited = 1 << 2,
+    inline_data = 1 << 3,
+};
+
+/// Immediate data travels as four bytes that nobody reorders.
+using Immediate = std::array<u8, 4>;
+
+/// A send descriptor is this header, then the segment that `segment_size` names, then either
+/// `sge_count` SGEs or `inline_length` bytes.
+struct SendHeader {
+    SendOpcode opcode;
+    Flags<SendFlag> flags;
+    u8 sge_count;
+    u8 reserved0;
+    le32 inline_length;
+    Immediate immediate;
+    Le<Key> key; ///< the R_Key to use or invalidate; the new key of a bind or a registration
+    le64 address; ///< remote address; first address of a bind or a registration
+    Le<QpNum> remote_qp; ///< datagrams
+    le32 qkey;           ///< datagrams; with the top bit set, the QP's own is used
+};
+static_assert(sizeof(SendHeader) == 32);
+
+struct AtomicSegment {
+    le64 swap_or_add;
+    le64 compare;
+};
+
+/// The header's key names the window by its slot. Length 0 unbinds a window of type 1.
+struct BindSegment {
+    le64 length;
+    Le<Key> region;
+    Le<Flags<Access>> access;
+    u8 window_type; ///< 1 or 2: what the poster takes the window for
+    u8 reserved;
+};
+
+/// The first byte lies in the first page at the header's address modulo the page size.
+struct FastRegisterSegment {
+    le64 length;
+    Le<DmaAddress> pages; ///< `page_count` page addresses in a row, read when the request runs
+    le32 page_count;
+    Le<Flags<Access>> access;
+    u8 page_shift;
+    u8 reserved;
+};
+
+/// Bytes between the header and the data. On a datagram QP they hold an AddressVector.
+constexpr u32 segment_size(QpType type, SendOpcode opcode) {
+    if (is_datagram(type))
+        return sizeof(AddressVector);
+    switch (opcode) {
+    case SendOpcode::compare_swap:
+    case SendOpcode::fetch_add:
+        return sizeof(AtomicSegment);
+    case SendOpcode::bind_window:
+        return sizeof(BindSegment);
+    case SendOpcode::fast_register:
+        return sizeof(FastRegisterSegment);
+    default:
+        return 0;
+    }
+}
+
+constexpr bool is_atomic(SendOpcode opcode) {
+    return opcode == SendOpcode::compare_swap || opcode == SendOpcode::fetch_add;
+}
+
+/// Whether the request brings data back, which then goes to its SGEs.
+constexpr bool fetches(SendOpcode opcode) {
+    return opcode == SendOpcode::read || is_atomic(opcode);
+}
+
+/// Whether the request changes a key of this adapter, and sends nothing.
+constexpr bool is_local(SendOpcode opcode) {
+    return opcode == SendOpcode::local_invalidate || opcode == SendOpcode::bind_window ||
+           opcode == SendOpcode::fast_register;
+}
+
+constexpr bool allowed_on(QpType type, SendOpcode opcode) {
+    switch (type) {
+    case QpType::rc:
+        return opcode <= SendOpcode::fast_register;
+    case QpType::uc:
+        return opcode <= SendOpcode::send_immediate || is_local(opcode);
+    case QpType::ud:
+    case QpType::gsi:
+        return opcode == SendOpcode::send || opcode == SendOpcode::send_immediate;
+    case QpType::ethernet:
+        return opcode == SendOpcode::send;
+    }
+    return false;
+}
+
+/// Send strides are multiples of this. One unit holds any atomic, bind or registration.
+inline constexpr u32 send_stride_unit = 64;
+
+constexpr u32 send_stride(QpType type, u32 sges, u32 inline_bytes) {
+    const u32 data = std::max<u32>(sges * sizeof(Sge), inline_bytes);
+    return align_up<u32>(sizeof(SendHeader) + segment_size(type, SendOpcode::send) + data,
+                         send_stride_unit);
+}
+
+inline constexpr u32 max_send_stride = send_stride(QpType::ud, max_sges, max_inline);
+
+/// A receive descriptor is this header and `sge_count` SGEs. The adapter takes descriptors in ring
+/// order and copies each as it does, so an SRQ's ring needs no free list: only its tags do.
+struct ReceiveHeader {
+    le16 tag; ///< SRQs: comes back as the completion's `index`
+    u8 sge_count;
+    std::array<u8, 13> reserved;
+};
+static_assert(sizeof(ReceiveHeader) == sizeof(Sge));
+
+constexpr u32 receive_stride(u32 sges) {
+    return sizeof(ReceiveHeader) + sges * sizeof(Sge);
+}
+
+/// A datagram's receive buffer starts with its IPv6 header, or 20 zeroes and its IPv4 header.
+inline constexpr u32 grh_size = 40;
+
+} // namespace nohca::hw
