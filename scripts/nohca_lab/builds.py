@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Builds nohca, incrementally: the modules for one kernel, and the user-space programs."""
+
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+
+from .cache import BUILD, CHECKOUT, locked
+from .kernels import Kernel
+from .report import LabError, run_logged, say
+
+USER = BUILD / "user"
+SERVER = USER / "bin" / "nohca"
+PROVIDER = USER / "lib" / "libnohca-rdmav34.so"
+
+MODULE_SOURCES = ("drivers", "firmware", "include", "kunit", "scripts")
+# What an in-place `make` leaves among the sources, and the lab itself.
+NOT_SOURCES = re.compile(r"\.(o|ko|mod|mod\.c|cmd|d|order|symvers)$|^scripts/nohca_lab/|__pycache__")
+WARNING = re.compile(r"^.*\bwarning:.*$", re.MULTILINE | re.IGNORECASE)
+
+
+def user_space(targets: list[str]) -> None:
+    with locked(USER):
+        if not (USER / "build.ninja").exists():
+            say("configuring the user-space build")
+            launchers = [f"-DCMAKE_{language}_COMPILER_LAUNCHER=ccache" for language in ("C", "CXX")]
+            configure = ["cmake", "-S", str(CHECKOUT), "-B", str(USER), "-G", "Ninja", *launchers]
+            run_logged("configuring", [*configure, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"], BUILD / "user.log")
+        run_logged(f"building {' and '.join(targets)}", ["ninja", "-C", USER, *targets], BUILD / "user.log")
+
+
+def modules(kernel: Kernel) -> list[Path]:
+    """Builds in a copy of the sources, so that each kernel keeps its own objects."""
+    directory = BUILD / "modules" / kernel.name
+    stamp, log = directory / ".built-for", directory.parent / f"{kernel.name}.log"
+    if re.search(r"[\s:]", f"{directory}{kernel.headers}"):
+        raise LabError(f"kbuild cannot work in a path with a space or a colon: {directory}, {kernel.headers}")
+    with locked(directory):
+        identity = "\n".join(kernel.identity)
+        if stamp.exists() and stamp.read_text() != identity:
+            shutil.rmtree(directory)
+        if _copy_sources(directory) or not stamp.exists():
+            stamp.unlink(missing_ok=True)
+            say(f"building the modules for Linux {kernel.release}")
+            _make(kernel, directory, log)
+            stamp.write_text(identity)
+        # Up to Linux 6.12 the list has absolute paths, and up to 6.1 it names .ko files.
+        return [(directory / name).with_suffix(".ko") for name in (directory / "modules.order").read_text().split()]
+
+
+def _make(kernel: Kernel, directory: Path, log: Path) -> None:
+    command = ["make", "-C", str(kernel.headers), f"M={directory}", f"-j{os.cpu_count()}", "modules"]
+    if kernel.name == "debug":
+        command.append("CONFIG_NOHCA_KUNIT=m")
+    started = time.time()
+    try:
+        # An enclosing make's flags could silence this one, or override its variables.
+        run_logged("building the modules", ["env", "-u", "MAKEFLAGS", *command], log)
+    finally:
+        if warned := WARNING.search(log.read_text(errors="replace")):
+            # An object that stayed would hide its warning from the next build.
+            for built in directory.rglob("*.o"):
+                if built.stat().st_mtime >= started:
+                    built.unlink()
+    if warned:
+        raise LabError(f"the modules for Linux {kernel.release} built with warnings:\n{log.read_text()}")
+
+
+def _copy_sources(directory: Path) -> bool:
+    """Touches only the files whose content differs, and tells whether there were any."""
+    found = [CHECKOUT / "Kbuild", *(path for top in MODULE_SOURCES for path in (CHECKOUT / top).rglob("*"))]
+    names = {str(path.relative_to(CHECKOUT)) for path in found if path.is_file()}
+    names = {name for name in names if not NOT_SOURCES.search(name)}
+    manifest = directory / ".sources"
+    gone = set(manifest.read_text().splitlines()) - names if manifest.exists() else set()
+    for name in gone:
+        (directory / name).unlink(missing_ok=True)
+    changed = bool(gone)
+    for name in names:
+        source, copy = CHECKOUT / name, directory / name
+        if not copy.exists() or copy.read_bytes() != source.read_bytes() or copy.stat().st_mode != source.stat().st_mode:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, copy)
+            changed = True
+    manifest.write_text("\n".join(sorted(names)))
+    return changed

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The initramfs of one run: the init script, and every file that guests have beyond the root."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import builds, cache, module_tree, sandbox
+from .kernels import Kernel
+from .options import Options
+
+GUEST_FILES = cache.PACKAGE / "in_guest"
+PROVIDERS = Path("/etc/libibverbs.d")
+
+
+@dataclass(frozen=True)
+class Share:
+    """A host directory that guests mount at the same path."""
+
+    tag: str
+    path: Path
+    writable: bool
+
+
+def shares(options: Options, kernel: Kernel) -> list[Share]:
+    """Parents come before their children."""
+    readable = {cache.CHECKOUT}
+    if kernel.tree:
+        readable |= {kernel.tree, (kernel.tree / "source").resolve()}
+    paths = {path for path in readable if path.is_dir() and not (options.share and path.is_relative_to(options.share))}
+    paths |= {options.share} if options.share else set()
+    return [Share(f"share{number}", path, path == options.share) for number, path in enumerate(sorted(paths))]
+
+
+def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> Path:
+    stage, image = work / "initramfs", work / "initramfs.cpio"
+    upper = stage / "upper"
+    for name in ("bin", "proc", "root", "lower", "work", "providers", "upper/etc"):
+        (stage / name).mkdir(parents=True)
+    _copy(Path("/usr/bin/busybox"), stage / "bin/busybox")
+    _copy(GUEST_FILES / "init", stage / "init")
+    _copy(GUEST_FILES / "agent.py", upper / "usr/local/libexec/lab-agent")
+    for tool in GUEST_FILES.glob("lab-*"):
+        _copy(tool, upper / "usr/local/bin" / tool.name)
+
+    prepared = module_tree.prepare(kernel, modules)
+    shutil.copytree(prepared / "boot", stage / "modules")
+    module_tree.install(prepared, kernel, modules, upper)
+    for name in ("rxe.driver", "siw.driver"):
+        _copy(PROVIDERS / name, stage / "providers" / name)
+    if modules:
+        _copy(builds.PROVIDER, upper / "usr/lib/x86_64-linux-gnu/libibverbs" / builds.PROVIDER.name)
+        (stage / "providers/nohca.driver").write_text("driver nohca\n")
+
+    (stage / "shares").write_text("".join(_mount_line(share, options) for share in shares(options, kernel)))
+    (upper / "etc/lab-environment").write_bytes(os.fsencode("\0".join(_environment(options))))
+    hosts = [f"192.0.2.{index} guest{index}\n" for index in range(1, len(options.adapters) + 1)]
+    (upper / "etc/hosts").write_text("".join(["127.0.0.1 localhost\n::1 localhost\n", *hosts]))
+    (upper / "etc/resolv.conf").touch()
+
+    with image.open("wb") as output:
+        subprocess.run("find . -print0 | cpio -0 -o -H newc --quiet", shell=True, cwd=stage, stdout=output, check=True)
+    shutil.rmtree(stage)
+    return image
+
+
+def _mount_line(share: Share, options: Options) -> str:
+    # Caching is for what stays as it is: guests write to the share, and people edit while a shell is open.
+    cached = not share.writable and options.action != "shell"
+    flags = ("rw" if share.writable else "ro") + (",cache=loose" if cached else "")
+    return shlex.join(["share", share.tag, str(share.path), flags]) + "\n"
+
+
+def _environment(options: Options) -> list[str]:
+    cwd = options.share or (Path.cwd() if Path.cwd().is_relative_to(cache.CHECKOUT) else cache.CHECKOUT)
+    return [
+        f"LAB_GUESTS={len(options.adapters)}",
+        f"PATH={sandbox.SEARCH_PATH}:{builds.USER / 'bin'}",
+        f"PWD={cwd}",
+        f"TERM={os.environ.get('TERM', 'dumb') if options.action == 'shell' else 'dumb'}",
+        "HOME=/root",
+        "USER=root",
+        "LANG=C.UTF-8",
+    ]
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
+    target.chmod(0o755)

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Joins the guests: starts the `nohca serve` processes, and tells each QEMU what to attach."""
+
+import json
+import re
+import socket
+import time
+from pathlib import Path
+
+from . import builds
+from .options import Options
+from .process import Process
+from .report import LabError
+
+READY_SECONDS = 60
+
+
+def mac_address(index: int) -> str:
+    return f"02:00:00:00:00:{index:02x}"
+
+
+def needs_server(options: Options) -> bool:
+    """One or two virtio-net guests need no switch, so nothing of nohca's slows an rxe baseline."""
+    return "pci" in options.adapters or len(options.adapters) > 2 or options.capture is not None
+
+
+class Network:
+    def __init__(self, options: Options, work: Path, logs: Path) -> None:
+        self._options = options
+        self._work = work
+        self._logs = logs
+        self._hub = work / "hub"
+        self._cables: dict[int, socket.socket] = {}  # by guest
+        self.servers: list[Process] = []  # the switch first
+
+    def start(self) -> None:
+        options = self._options
+        pci = [index for index, adapter in enumerate(options.adapters, 1) if adapter == "pci"]
+        if not needs_server(options):
+            if len(options.adapters) == 2:
+                self._cables = dict(enumerate(socket.socketpair(), 1))
+            return
+        local = [] if options.separate else pci
+        uplink = ["--listen", str(self._hub)] if len(local) < len(options.adapters) else []
+        capture = ["--capture", str(options.capture)] if options.capture else []
+        self._serve("serve", local, [*uplink, *capture])
+        if options.separate:
+            for index in pci:
+                self._serve(f"serve{index}", [index], ["--connect", str(self._hub)])
+
+    def stop(self) -> None:
+        for server in reversed(self.servers):
+            server.stop()
+        for cable in self._cables.values():
+            cable.close()
+
+    def descriptors(self, index: int) -> list[int]:
+        return [self._cables[index].fileno()] if index in self._cables else []
+
+    def qemu_arguments(self, index: int) -> list[str]:
+        if self._options.adapters[index - 1] == "pci":
+            address = {"type": "unix", "path": str(self._adapter_socket(index))}
+            device = {"driver": "vfio-user-pci", "id": "adapter", "bus": "slot", "socket": address}
+            # Behind a root port, the adapter can be unplugged.
+            return ["-device", "pcie-root-port,id=slot,chassis=1", "-device", json.dumps(device)]
+        if index in self._cables:
+            backend = f"stream,addr.type=fd,addr.str={self._cables[index].fileno()}"
+        elif self.servers:
+            backend = f"stream,addr.type=unix,addr.path={self._hub}"
+        else:
+            backend = "hubport,hubid=0"
+        nic = f"virtio-net-pci,netdev=wire,mac={mac_address(index)},host_mtu=9000,rx_queue_size=1024,romfile="
+        return ["-netdev", f"{backend},id=wire", "-device", nic]
+
+    def _adapter_socket(self, index: int) -> Path:
+        return self._work / f"adapter{index}"
+
+    def _serve(self, name: str, guests: list[int], arguments: list[str]) -> None:
+        sockets = [str(self._adapter_socket(index)) for index in guests]
+        macs = [word for index in guests for word in ("--mac", mac_address(index))]
+        command = [str(builds.SERVER), "serve", *sockets, *macs, *arguments]
+        server = Process(f"nohca {name}", command, self._logs / f"{name}.log")
+        self.servers.append(server)
+        deadline = time.monotonic() + READY_SECONDS
+        while not re.search(rb"^ready", server.log.read_bytes(), re.MULTILINE):
+            if failure := server.failure():
+                raise LabError(failure)
+            if time.monotonic() > deadline:
+                raise LabError(f"{server.name} was not ready after {READY_SECONDS} s")
+            time.sleep(0.02)

@@ -1,0 +1,188 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The lab's command line."""
+
+import argparse
+import base64
+import pickle
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .report import LabError
+
+ADAPTERS = ("pci", "soft", "rxe")
+DEBIAN_KERNELS = ("6.1", "6.12", "latest")
+KERNELS = (*DEBIAN_KERNELS, "debug")
+MAX_GUESTS = 254  # the addresses of 192.0.2.0/24
+MAX_CPUS = 255
+MIB = 1 << 20
+MIN_MEMORY = 256 * MIB
+
+
+@dataclass
+class Options:
+    action: str = "run"
+    command: list[str] = field(default_factory=list)
+    adapters: list[str] = field(default_factory=lambda: ["pci", "pci"])  # one for each guest
+    kernel: str = "6.12"  # a name, or an absolute path
+    cpus: int = 1
+    memory: int = 2048 * MIB
+    timeout: float = 900
+    accel: str | None = None
+    share: Path | None = None
+    packages: list[str] = field(default_factory=list)
+    separate: bool = False
+    capture: Path | None = None
+    append: list[str] = field(default_factory=list)
+    disks: list[int | Path] = field(default_factory=list)  # the size of a blank disk, or an image
+    iommu: bool = False
+    artifacts: Path | None = None
+    qemu: Path | None = None
+    user_space: bool = False
+
+    def serialise(self) -> str:
+        """For the part of the lab that runs inside the root, where relative paths mean something else."""
+        return base64.b64encode(pickle.dumps(self)).decode()
+
+    @staticmethod
+    def deserialise(text: str) -> "Options":
+        options: Options = pickle.loads(base64.b64decode(text))
+        return options
+
+
+def parse(arguments: list[str]) -> Options:
+    values = vars(_parser().parse_args(arguments))
+    if values["action"] in ("run", "shell"):
+        adapters = values.get("adapters", ["pci"])
+        guests = values.pop("guests", 2 if len(adapters) == 1 else len(adapters))
+        if len(adapters) not in (1, guests):
+            raise LabError(f"--adapter names {len(adapters)} adapters for {guests} guests; name one, or one each")
+        values["adapters"] = adapters * (guests // len(adapters))
+    return Options(**values)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="lab", description="QEMU guests with RDMA between them.")
+    actions = parser.add_subparsers(dest="action", required=True)
+
+    def action(name: str, text: str) -> argparse.ArgumentParser:
+        added = actions.add_parser(name, help=text, description=text, argument_default=argparse.SUPPRESS)
+        added.add_argument("--package", dest="packages", action="append", type=_package, metavar="NAME",
+                           help="an extra Debian package; repeatable")
+        return added
+
+    run = action("run", "run a command as root in every guest")
+    shell = action("shell", "open a shell in every guest; Ctrl-] moves to the next")
+    execute = action("exec", "run a command on the host, in the guests' root")
+    build = action("build", "build the modules for a kernel, under build/modules")
+    for each in (run, shell, build):
+        each.add_argument("--kernel", type=_kernel, metavar="|".join((*KERNELS, "PATH")),
+                          help="one of the lab's kernels (default 6.12), or a built tree")
+    for each in (run, shell, execute):
+        each.add_argument("--share", type=_directory, metavar="DIR",
+                          help="a writable directory at the same path, and the working directory")
+    for each in (run, shell):
+        _add_guest_options(each)
+    run.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="for the command (default 900)")
+    build.add_argument("--user-space", action="store_true", help="build all of user space instead, under build/user")
+    for each in (run, execute):
+        each.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
+    return parser
+
+
+def _add_guest_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--guests", type=lambda text: _count(text, MAX_GUESTS), metavar="N", help="default 2")
+    add("--cpus", type=lambda text: _count(text, MAX_CPUS), metavar="N", help="for each guest (default 1)")
+    add("--memory", type=_memory, metavar="SIZE", help="for each guest (default 2G)")
+    add("--adapter", dest="adapters", type=_adapters, metavar="|".join(ADAPTERS),
+        help="one for all guests (default pci), or a comma list with one each")
+    add("--accel", type=str.lower, choices=("kvm", "tcg"), help="default: kvm where it works")
+    add("--separate", action="store_true", help="a process for each PCI adapter, so that packets flow between them")
+    add("--capture", type=_output_file, metavar="FILE", help="write the frames between guests as pcap")
+    add("--append", action="append", metavar="TEXT", help="add to the kernel's command line")
+    add("--disk", dest="disks", action="append", type=_disk, metavar="SIZE|FILE",
+        help="a blank disk for every guest, or a raw image for guest 1; repeatable")
+    add("--iommu", action="store_true", help="put the PCI adapter behind an IOMMU")
+    add("--artifacts", type=_path, metavar="DIR", help="keep console logs and RDMA counters here")
+    add("--qemu", type=_file, metavar="PROGRAM", help="your own build of QEMU")
+
+
+def _count(text: str, most: int) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= most:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {most}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?s?", text) or (seconds := float(text.removesuffix("s"))) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    return seconds
+
+
+def _size(text: str) -> int | None:
+    """Bytes, in whole MiB. A bare number counts MiB, as it does for QEMU."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?)?", text.lower())
+    return int(float(match[1]) * 1024 ** "kmgt".index(match[2] or "m") / 1024) * MIB if match else None
+
+
+def _memory(text: str) -> int:
+    size = _size(text)
+    if size is None or size < MIN_MEMORY:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size of {MIN_MEMORY // MIB}M or more, such as 2G")
+    return size
+
+
+def _disk(text: str) -> int | Path:
+    if size := _size(text):
+        return size
+    if not _path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a size of 1M or more nor a file")
+    return _path(text)
+
+
+def _adapters(text: str) -> list[str]:
+    names = [name.strip() for name in text.lower().split(",")]
+    for name in names:
+        if name not in ADAPTERS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(ADAPTERS)}")
+    if len(names) > MAX_GUESTS:
+        raise argparse.ArgumentTypeError(f"there can be at most {MAX_GUESTS} guests")
+    return names
+
+
+def _kernel(text: str) -> str:
+    if text.lower() in KERNELS:
+        return text.lower()
+    if not _path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a directory nor one of {', '.join(KERNELS)}")
+    return str(_path(text))
+
+
+def _package(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+([/=:][\w+.:~-]+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a Debian package")
+    return text
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().resolve()
+
+
+def _directory(text: str) -> Path:
+    if not _path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a directory")
+    return _path(text)
+
+
+def _file(text: str) -> Path:
+    if not _path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file")
+    return _path(text)
+
+
+def _output_file(text: str) -> Path:
+    _directory(str(_path(text).parent))
+    if _path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is a directory")
+    return _path(text)

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""QEMU's command line for one guest."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from . import sandbox
+from .initramfs import shares
+from .kernels import Kernel
+from .options import MIB, Options
+from .report import LabError
+
+FIRST_WITH_VFIO_USER = (10, 1)
+# Emulated `rep movsb` is ten times slower than a plain copy loop, and a fifth paging level costs on every TLB miss.
+EMULATED_CPU = "max,-erms,-fsrm,-la57"
+KERNEL_ARGUMENTS = [
+    "console=ttyS0", "loglevel=5", "printk.devkmsg=on", "panic=-1", "oops=panic",
+    # Quick to boot and to emulate.
+    "mitigations=off", "nokaslr", "cryptomgr.notests",
+    # A busy host can take a guest's CPU away for seconds; that is not the guest's fault.
+    "tsc=reliable", "no_timer_check", "watchdog_thresh=30", "rcupdate.rcu_cpu_stall_timeout=120",
+]
+
+
+def program(options: Options) -> str:
+    return str(options.qemu or "qemu-system-x86_64")
+
+
+def check(options: Options) -> None:
+    if options.accel == "kvm" and not kvm_works():
+        raise LabError("KVM needs /dev/kvm and a CPU with vmx or svm; use --accel tcg")
+    if options.qemu and "pci" in options.adapters:
+        banner = subprocess.run([options.qemu, "--version"], capture_output=True, text=True).stdout
+        version = re.search(r"version (\d+)\.(\d+)", banner)
+        if not version:
+            raise LabError(f"{options.qemu} does not run as QEMU in the lab's root; leave out --qemu")
+        if (int(version[1]), int(version[2])) < FIRST_WITH_VFIO_USER:
+            raise LabError(f"QEMU {version[1]}.{version[2]} has no vfio-user: use 10.1 or later, or leave out --qemu")
+
+
+def kvm_works() -> bool:
+    """Some virtual machines have /dev/kvm without the CPU support that makes it usable."""
+    flags = Path("/proc/cpuinfo").read_text()
+    return os.access("/dev/kvm", os.R_OK | os.W_OK) and re.search(r"\b(vmx|svm)\b", flags) is not None
+
+
+def accelerator(options: Options) -> str:
+    return options.accel or ("kvm" if kvm_works() else "tcg")
+
+
+def machine(options: Options, kernel: Kernel, initramfs: Path, index: int) -> list[str]:
+    accel = accelerator(options)
+    append = [*KERNEL_ARGUMENTS, f"LAB_INDEX={index}", f"LAB_ADAPTER={options.adapters[index - 1]}"]
+    append += ["intel_iommu=on"] if options.iommu else []
+    command = [
+        program(options), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+        "-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off",
+        "-accel", accel, "-cpu", "host" if accel == "kvm" else EMULATED_CPU, "-smp", str(options.cpus),
+        # The adapter maps guest RAM through its descriptor.
+        "-object", f"memory-backend-memfd,id=ram,share=on,size={options.memory // MIB}M",
+        "-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", " ".join(append + options.append),
+    ]
+    if options.iommu:
+        command += ["-device", "intel-iommu,caching-mode=on,intremap=off"]
+    command += _export("root", sandbox.PRISTINE_ROOT, writable=False)
+    for share in shares(options, kernel):
+        command += _export(share.tag, share.path, share.writable)
+    return command
+
+
+def channels(console: Path, monitor: Path, ports: list[int]) -> list[str]:
+    """Ports are connected sockets; the guest numbers them from 1."""
+    arguments = [
+        "-chardev", f"file,id=console,path={_escape(console)}", "-serial", "chardev:console",
+        "-qmp", f"unix:{_escape(monitor)},server=on,wait=off",
+        "-device", f"virtio-serial-pci,max_ports={len(ports) + 1}",
+    ]
+    for number, descriptor in enumerate(ports, 1):
+        arguments += ["-chardev", f"socket,id=port{number},fd={descriptor}"]
+        arguments += ["-device", f"virtserialport,chardev=port{number},nr={number}"]
+    return arguments
+
+
+def disk(image: Path) -> list[str]:
+    return ["-drive", f"if=virtio,format=raw,file.driver=file,file.filename={_escape(image)}"]
+
+
+def _export(tag: str, path: Path, writable: bool) -> list[str]:
+    access = "" if writable else ",readonly=on"
+    return [
+        "-fsdev", f"local,id={tag},path={_escape(path)},security_model=none,multidevs=remap{access}",
+        "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}",
+    ]
+
+
+def _escape(path: Path) -> str:
+    return str(path).replace(",", ",,")
