@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR BSD-2-Clause */
+/*
+ * The ABI between the nohca driver and its provider.
+ *
+ * The version never changes. Structures grow at the end: a short request is padded with zeroes, an
+ * unknown tail and reserved fields must be zero, and unknown comp_mask or flag bits are refused
+ * with EOPNOTSUPP. The contents of rings are the adapter's business: see include/nohca/hw/.
+ */
+#ifndef NOHCA_ABI_H
+#define NOHCA_ABI_H
+
+#include <linux/types.h>
+
+#define NOHCA_ABI_VERSION 1
+
+/* The adapter's limits on what the provider sizes. */
+struct nohca_ib_limits {
+	__u32 max_cq_depth; /* of the ring, which holds one entry less */
+	__u32 max_work_depth;
+	__u32 max_sges;
+	__u32 max_inline;
+	__u32 max_message;
+	__u32 reserved;
+};
+
+/* One page, mapped read-only and shared, in the CPU's byte order. An unplug turns it to zeroes. */
+struct nohca_ib_status {
+	/*
+	 * Not zero while the device lives. Once it is zero the adapter writes nothing more, and
+	 * the driver raises one event on every CQ. From then on the req_notify_cq command raises
+	 * another, which is how the provider announces the flush completions that it makes.
+	 */
+	__u32 alive;
+	__u32 reserved;
+	/* Added to the adapter's clock, gives CLOCK_REALTIME in nanoseconds. */
+	__aligned_u64 wall_clock_offset;
+};
+
+enum nohca_ib_context_flags {
+	/* There is no doorbell page: wake-ups go by NOHCA_IB_METHOD_WAKE. */
+	NOHCA_IB_CONTEXT_WAKE_BY_CALL = 1 << 0,
+};
+
+struct nohca_ib_alloc_ucontext_resp {
+	__aligned_u64 features; /* hw::Feature */
+	__aligned_u64 status_mmap_offset;
+	__aligned_u64 doorbell_mmap_offset; /* one page, shared; takes a little-endian hw::Wake */
+	__u32 flags;
+	__u32 reserved;
+	struct nohca_ib_limits limits;
+};
+
+struct nohca_ib_query_device_resp {
+	__aligned_u64 clock; /* the adapter's, in nanoseconds; 0 if it has none or is dead */
+};
+
+/* A depth that is a power of two, or 0 for a QP's missing side; and a stride in bytes. */
+struct nohca_ib_ring_shape {
+	__u32 depth;
+	__u32 stride;
+};
+
+/*
+ * The provider allocates and zeroes every ring, at an address that is a multiple of 256. The driver
+ * pins it, from `address` for as many bytes as its shape takes.
+ */
+
+/* The values of hw::CqFlag. */
+enum nohca_ib_cq_flags {
+	NOHCA_IB_CQ_TIMESTAMPS = 1 << 0,
+	NOHCA_IB_CQ_PAYLOAD_IN_ENTRY = 1 << 1,
+};
+
+/* The command's cqe must be below the depth. The driver reports cqe as depth - 1. */
+struct nohca_ib_create_cq {
+	__aligned_u64 address;
+	struct nohca_ib_ring_shape shape;
+	__u32 flags;
+	__u32 comp_mask;
+};
+
+struct nohca_ib_create_cq_resp {
+	__u32 cq_number;
+	__u32 reserved;
+};
+
+/* The new ring of a CQ, or of an SRQ modified with IB_SRQ_MAX_WR. The old one is unpinned. */
+struct nohca_ib_resize {
+	__aligned_u64 address;
+	struct nohca_ib_ring_shape shape;
+};
+
+/* The command's max_wr and max_sge must fit the ring, and query_srq reports them unchanged. */
+struct nohca_ib_create_srq {
+	__aligned_u64 address;
+	struct nohca_ib_ring_shape shape;
+	__u32 comp_mask;
+	__u32 reserved;
+};
+
+struct nohca_ib_create_srq_resp {
+	__u32 srq_number;
+	__u32 reserved;
+};
+
+/*
+ * The receive ring follows the send ring. The command's capacities must fit the rings, and
+ * query_qp reports them unchanged.
+ */
+struct nohca_ib_create_qp {
+	__aligned_u64 address;
+	struct nohca_ib_ring_shape send;
+	struct nohca_ib_ring_shape receive;
+	__u32 send_owner; /* comes back in each completion of that side */
+	__u32 receive_owner;
+	__u32 comp_mask;
+	__u32 reserved;
+};
+
+struct nohca_ib_create_ah_resp {
+	__u8 address_vector[32]; /* an hw::AddressVector, ready for a descriptor */
+};
+
+/* Ids with bit 12 set belong to the driver: see UVERBS_ID_NS_SHIFT. */
+enum nohca_ib_objects {
+	NOHCA_IB_OBJECT_DOORBELL = 1U << 12,
+};
+
+enum nohca_ib_doorbell_methods {
+	NOHCA_IB_METHOD_WAKE = 1U << 12,
+};
+
+enum nohca_ib_wake_attrs {
+	NOHCA_IB_ATTR_WAKE_VALUE = 1U << 12, /* in, __u32: an hw::Wake */
+};
+
+#endif /* NOHCA_ABI_H */
