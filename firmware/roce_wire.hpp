@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// RoCEv2 as it lies on the wire: its headers, its opcodes and its two checksums.
+#pragma once
+
+#include "board.hpp"
+
+namespace nohca::firmware::roce {
+
+inline constexpr u16 ethertype_ipv4 = 0x0800;
+inline constexpr u16 ethertype_vlan = 0x8100;
+inline constexpr u16 ethertype_ipv6 = 0x86dd;
+inline constexpr u8 protocol_udp = 17;
+
+/// QP numbers, PSNs and MSNs each share a word with eight other bits.
+inline constexpr u32 low_24_bits = 0xffffff;
+inline constexpr u32 max_payload = hw::bytes_in(hw::Mtu::bytes_4096);
+
+struct EthernetHeader {
+    hw::Mac destination;
+    hw::Mac source;
+    be16 type;
+};
+
+struct VlanTag {
+    static constexpr u16 id_mask = 0xfff;
+    static constexpr unsigned priority_shift = 13;
+
+    be16 control;
+    be16 type;
+};
+
+using Ipv4Address = std::array<u8, 4>;
+
+struct Ipv4Header {
+    static constexpr u8 without_options = 0x45;
+    static constexpr u16 dont_fragment = 0x4000;
+    static constexpr u16 fragment_mask = 0x3fff; ///< "more fragments" and the offset
+
+    u8 version_and_length;
+    u8 traffic_class;
+    be16 total_length;
+    be16 id;
+    be16 fragment;
+    u8 hop_limit;
+    u8 protocol;
+    be16 checksum;
+    Ipv4Address source;
+    Ipv4Address destination;
+
+    /// The value for `checksum` while that is zero; zero once it is right.
+    u16 residue() const {
+        u32 sum = 0;
+        for (const be16 word : std::bit_cast<std::array<be16, 10>>(*this))
+            sum += word;
+        sum = (sum & 0xffff) + (sum >> 16);
+        return static_cast<u16>(~(sum + (sum >> 16)));
+    }
+
+    /// As the ICRC sees it: ones in all that a router may change.
+    Ipv4Header invariant() const {
+        Ipv4Header masked = *this;
+        masked.traffic_class = masked.hop_limit = 0xff;
+        masked.checksum = 0xffff;
+        return masked;
+    }
+};
+
+struct Ipv6Header {
+    static constexpr u32 flow_label_mask = 0xfffff;
+    static constexpr unsigned class_shift = 20;
+    static constexpr unsigned version_shift = 28;
+
+    be32 version_class_flow;
+    be16 payload_length;
+    u8 protocol;
+    u8 hop_limit;
+    hw::Gid source;
+    hw::Gid destination;
+
+    Ipv6Header invariant() const {
+        Ipv6Header masked = *this;
+        masked.version_class_flow = version_class_flow | ((1U << version_shift) - 1);
+        masked.hop_limit = 0xff;
+        return masked;
+    }
+};
+
+struct UdpHeader {
+    be16 source_port;
+    be16 destination_port;
+    be16 length;
+    be16 checksum; ///< 0: the ICRC does its job
+};
+
+/// The base transport header.
+struct Bth {
+    static constexpr u8 solicited = 0x80;
+    static constexpr u8 migrated = 0x40; ///< always, on a QP that has no alternate path
+    static constexpr unsigned pad_shift = 4;
+    static constexpr u8 version_mask = 0x0f;
+    static constexpr u32 ack_request = 1U << 31;
+
+    u8 opcode;
+    u8 flags;
+    be16 pkey;
+    be32 congestion_and_qp;
+    be32 ack_and_psn;
+
+    u32 padding() const { return flags >> pad_shift & 3; }
+};
+
+struct Deth {
+    be32 qkey;
+    be32 source_qp;
+};
+
+struct Reth {
+    be64 address;
+    be32 key;
+    be32 length;
+};
+
+struct AtomicEth {
+    be64 address;
+    be32 key;
+    be64 operand;
+    be64 compare;
+};
+
+struct Aeth {
+    be32 syndrome_and_msn;
+};
+
+/// The headers that every packet has, from IP on.
+template <class IpHeader>
+struct Headers {
+    IpHeader ip;
+    UdpHeader udp;
+    Bth bth;
+
+    Headers invariant() const {
+        Headers masked{ip.invariant(), udp, bth};
+        masked.udp.checksum = 0xffff;
+        masked.bth.congestion_and_qp = bth.congestion_and_qp | ~low_24_bits;
+        return masked;
+    }
+};
+static_assert(sizeof(Headers<Ipv4Header>) == 40 && sizeof(Headers<Ipv6Header>) == 60);
+
+/// The ICRC is stored little-endian, like Ethernet's own.
+using Icrc = le32;
+
+/// The CRC of eight bytes of ones, which stand in for InfiniBand's local route header.
+inline constexpr u32 icrc_seed = 0x2144df1c;
+
+/// What may follow the BTH, in the order of the wire.
+enum class Part : u8 {
+    deth = 1 << 0,
+    reth = 1 << 1,
+    atomic_eth = 1 << 2,
+    aeth = 1 << 3,
+    atomic_ack_eth = 1 << 4,
+    immediate = 1 << 5,
+    ieth = 1 << 6,
+    payload = 1 << 7,
+};
+
+/// The meaning of the low five bits of an opcode.
+struct Opcode {
+    Operation operation;
+    Flags<BurstFlag> flags;
+    Flags<Part> parts;
+};
+
+inline constexpr auto opcodes = [] {
+    using enum Operation;
+    using enum Part;
+    constexpr Flags<BurstFlag> first{BurstFlag::first};
+    constexpr Flags<BurstFlag> middle{};
+    constexpr Flags<BurstFlag> last{BurstFlag::last};
+    constexpr Flags<BurstFlag> only = first | last;
+    return std::array<std::optional<Opcode>, 32>{
+        Opcode{send, first, {payload}},
+        Opcode{send, middle, {payload}},
+        Opcode{send, last, {payload}},
+        Opcode{send, last | BurstFlag::immediate, {immediate, payload}},
+        Opcode{send, only, {payload}},
+        Opcode{send, only | BurstFlag::immediate, {immediate, payload}},
+        Opcode{write, first, {reth, payload}},
+        Opcode{write, middle, {payload}},
+        Opcode{write, last, {payload}},
+        Opcode{write, last | BurstFlag::immediate, {immediate, payload}},
+        Opcode{write, only, {reth, payload}},
+        Opcode{write, only | BurstFlag::immediate, {reth, immediate, payload}},
+        Opcode{read_request, only, {reth}},
+        Opcode{read_response, first, {aeth, payload}},
+        Opcode{read_response, middle, {payload}},
+        Opcode{read_response, last, {aeth, payload}},
+        Opcode{read_response, only, {aeth, payload}},
+        Opcode{acknowledge, only, {aeth}},
+        Opcode{atomic_acknowledge, only, {aeth, atomic_ack_eth}},
+        Opcode{compare_swap, only, {atomic_eth}},
+        Opcode{fetch_add, only, {atomic_eth}},
+        std::nullopt,
+        Opcode{send, last | BurstFlag::invalidate, {ieth, payload}},
+        Opcode{send, only | BurstFlag::invalidate, {ieth, payload}},
+    };
+}();
+
+inline constexpr unsigned service_shift = 5;
+
+constexpr bool offers(Service service, const Opcode& opcode) {
+    const bool plain = !opcode.flags.has(BurstFlag::invalidate);
+    switch (service) {
+    case Service::rc:
+        return true;
+    case Service::uc:
+        return plain && opcode.operation <= Operation::write;
+    case Service::ud:
+        return plain && opcode.operation == Operation::send &&
+               opcode.flags.has({BurstFlag::first, BurstFlag::last});
+    }
+    return false;
+}
+
+constexpr Flags<Part> parts_of(Service service, const Opcode& opcode) {
+    return service == Service::ud ? opcode.parts | Part::deth : opcode.parts;
+}
+
+/// Bytes between the BTH and the payload.
+constexpr u32 extension_size(Flags<Part> parts) {
+    const auto size = [parts](Part part, u32 bytes) { return parts.has(part) ? bytes : 0; };
+    return size(Part::deth, sizeof(Deth)) + size(Part::reth, sizeof(Reth)) +
+           size(Part::atomic_eth, sizeof(AtomicEth)) + size(Part::aeth, sizeof(Aeth)) +
+           size(Part::atomic_ack_eth, sizeof(be64)) + size(Part::immediate, sizeof(hw::Immediate)) +
+           size(Part::ieth, sizeof(be32));
+}
+
+} // namespace nohca::firmware::roce
