@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// What the queue code asks of whoever runs it: the driver, the provider or the simulator.
+#pragma once
+
+#include <nohca/hw/registers.hpp>
+
+namespace nohca::queues {
+
+/// Locks nest in this order. Of two CQs, the one at the lower address comes first.
+enum class LockRole : u8 { send, receive, completion, arm, shared_receive, owners };
+
+/// A lock need not be able to sleep. `lock_nested` takes the second of two locks of one role.
+/// A doorbell is rung with the queue's lock held.
+template <class Host>
+concept HostPolicy = std::constructible_from<typename Host::Lock, LockRole> &&
+                     requires(typename Host::Lock lock, typename Host::Doorbell doorbell) {
+                         lock.lock();
+                         lock.lock_nested();
+                         lock.unlock();
+                         doorbell.ring(hw::Wake{});
+                     };
+
+/// Holds a lock, or a queue's lock, to the end of the scope. With `needed` false it costs nothing.
+template <class Lockable, bool needed = true>
+class [[nodiscard]] Guard : Pinned {
+public:
+    [[gnu::always_inline]] explicit Guard(Lockable& held) : held_(held) {
+        if constexpr (needed)
+            held_.lock();
+    }
+
+    [[gnu::always_inline]] ~Guard() {
+        if constexpr (needed)
+            held_.unlock();
+    }
+
+private:
+    Lockable& held_;
+};
+
+} // namespace nohca::queues

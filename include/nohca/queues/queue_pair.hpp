@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A QP as the host sees it: two work queues, tied to their CQs. Includes all of the queue code.
+#pragma once
+
+#include <nohca/queues/completion_queue.hpp>
+#include <nohca/queues/send_queue.hpp>
+
+namespace nohca::queues {
+
+/// Its life: construct, `attach`, hw::CreateQp, `set_number`; `enter` after each hw::ModifyQp that
+/// names a state; hw::DestroyQp, destruct. All of these take the locks that they need.
+template <HostPolicy Host>
+class QueuePair : Pinned {
+public:
+    struct Setup {
+        QpLayout layout;
+        void* rings;               ///< `layout.bytes()` of zeroes
+        std::span<Shadow> shadows; ///< `layout.shadows()` of them
+        CompletionQueue<Host>* send_cq;
+        CompletionQueue<Host>* receive_cq;
+        SharedReceiveQueue<Host>* srq; ///< or null
+        bool signal_all;
+        void* user; ///< comes back as Polled::queue->user()
+    };
+
+    QueuePair(Context<Host>& context, const Setup& setup)
+        : send_(context, setup.rings, setup.layout, setup.shadows.data(), setup.signal_all),
+          receive_(context, static_cast<std::byte*>(setup.rings) + setup.layout.send.shape.bytes(),
+                   setup.layout.receive, setup.shadows.data() + setup.layout.send.shape.depth),
+          send_cq_(*setup.send_cq), receive_cq_(*setup.receive_cq) {
+        send_.user_ = receive_.user_ = setup.user;
+        receive_.shared_ = setup.srq;
+    }
+
+    ~QueuePair() {
+        detach(send_, send_cq_);
+        detach(receive_, receive_cq_);
+    }
+
+    SendQueue<Host>& send() { return send_; }
+    ReceiveQueue<Host>& receive() { return receive_; }
+
+    /// Gives each side its `owner()`.
+    Result<> attach() {
+        NOHCA_TRY(attach(send_, send_cq_));
+        return attach(receive_, receive_cq_);
+    }
+
+    void set_number(hw::QpNum number) { send_.qp_ = receive_.qp_ = number; }
+
+    /// Follows the adapter into a state. RESET also cleans the CQs and restarts both rings.
+    void enter(hw::QpState state) {
+        const Guard sending(send_);
+        const Guard receiving(receive_);
+        send_.enter(state);
+        receive_.enter(state);
+        if (state != hw::QpState::reset)
+            return;
+
+        CqPair cqs(send_cq_, receive_cq_);
+        const Guard polling(cqs);
+        send_cq_.clean(send_);
+        receive_cq_.clean(receive_);
+        send_.restart();
+        receive_.restart();
+    }
+
+private:
+    using Cq = CompletionQueue<Host>;
+
+    /// Locks two CQs, which may be the same, in the one order that every QP uses.
+    class CqPair {
+    public:
+        CqPair(Cq& a, Cq& b) : first_(&a), second_(&b) {
+            if (reinterpret_cast<uintptr_t>(second_) < reinterpret_cast<uintptr_t>(first_))
+                std::swap(first_, second_);
+        }
+
+        void lock() {
+            first_->lock_.lock();
+            if (second_ != first_)
+                second_->lock_.lock_nested();
+        }
+
+        void unlock() {
+            if (second_ != first_)
+                second_->lock_.unlock();
+            first_->lock_.unlock();
+        }
+
+    private:
+        Cq* first_;
+        Cq* second_;
+    };
+
+    static Result<> attach(WorkQueue<Host>& queue, Cq& cq) {
+        queue.owner_ = NOHCA_TRY(queue.context_.take_owner());
+        const Guard guard(cq);
+        cq.join(queue);
+        return {};
+    }
+
+    static void detach(WorkQueue<Host>& queue, Cq& cq) {
+        if (queue.owner_ == no_owner)
+            return;
+        {
+            const Guard guard(cq);
+            cq.clean(queue);
+            cq.leave(queue);
+        }
+        queue.context_.return_owner(queue.owner_);
+    }
+
+    SendQueue<Host> send_;
+    ReceiveQueue<Host> receive_;
+    Cq& send_cq_;
+    Cq& receive_cq_;
+};
+
+} // namespace nohca::queues
