@@ -90,7 +90,8 @@ def _run(cluster: Cluster) -> int:
     """Returns the first status that is not 0. Guests stay up until all are done, since they serve each other."""
     several = len(cluster.guests) > 1
     printers = [Printer(f"[{guest.index}] " if several else "") for guest in cluster.guests]
-    running = {guest.start(cluster.options.command, printer): printer for guest, printer in zip(cluster.guests, printers)}
+    command = cluster.options.command
+    running = {guest.start(command, printer): printer for guest, printer in zip(cluster.guests, printers)}
     deadline = time.monotonic() + cluster.options.timeout
     status = 0
     try:

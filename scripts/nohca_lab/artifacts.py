@@ -7,7 +7,7 @@ from pathlib import Path
 from .cluster import Cluster
 from .report import LabError
 
-SNAPSHOT = "rdma -json statistic show"
+SNAPSHOT = r"rdma -j statistic show | tr -d '\n'; echo"
 # A guest that has panicked cannot be asked, so the file is kept fresh all along.
 SNAPSHOT_INTERVAL_SECONDS = 2
 LAST_SNAPSHOT_SECONDS = 15
@@ -30,12 +30,12 @@ class CounterFile:
 class CounterRecorder:
     def __init__(self, cluster: Cluster, directory: Path) -> None:
         self._cluster = cluster
-        self._files = [CounterFile(directory, guest.index) for guest in cluster.guests]
+        self._files = {guest: CounterFile(directory, guest.index) for guest in cluster.guests}
 
     def __enter__(self) -> None:
         self._snapshot()
         loop = ["sh", "-c", f"while sleep {SNAPSHOT_INTERVAL_SECONDS}; do {SNAPSHOT}; done"]
-        self._loops = [guest.start(loop, file) for guest, file in zip(self._cluster.guests, self._files)]
+        self._loops = [guest.start(loop, file) for guest, file in self._files.items()]
 
     def __exit__(self, *_: object) -> None:
         for loop in self._loops:
@@ -44,5 +44,5 @@ class CounterRecorder:
             self._snapshot()
 
     def _snapshot(self) -> None:
-        jobs = [guest.start(SNAPSHOT.split(), file) for guest, file in zip(self._cluster.guests, self._files)]
+        jobs = [guest.start(["sh", "-c", SNAPSHOT], file) for guest, file in self._files.items()]
         self._cluster.wait_until(lambda: all(job.status is not None for job in jobs), LAST_SNAPSHOT_SECONDS, "counters")

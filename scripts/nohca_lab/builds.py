@@ -80,9 +80,13 @@ def _copy_sources(directory: Path) -> bool:
     changed = bool(gone)
     for name in names:
         source, copy = CHECKOUT / name, directory / name
-        if not copy.exists() or copy.read_bytes() != source.read_bytes() or copy.stat().st_mode != source.stat().st_mode:
+        if not copy.exists() or _content(copy) != _content(source):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, copy)
             changed = True
     manifest.write_text("\n".join(sorted(names)))
     return changed
+
+
+def _content(file: Path) -> tuple[bytes, int]:
+    return file.read_bytes(), file.stat().st_mode

@@ -76,7 +76,7 @@ class Cluster:
         # Once this mark has come through a console, so has everything before it.
         mark = f"lab: mark {time.monotonic_ns()}"
         self.run_everywhere(["sh", "-c", f"echo '<4>{mark}' >/dev/kmsg"])
-        self.wait_until(lambda: all(mark in guest.log.text() for guest in self.guests), PATIENCE_SECONDS, "the consoles")
+        self.wait_until(lambda: all(mark in guest.log.text() for guest in self.guests), PATIENCE_SECONDS, "a console")
         self._check_alive()
         if reports := self.kernel_reports():
             raise LabError("\n".join(reports))
@@ -113,6 +113,8 @@ class Cluster:
         try:
             self.wait_until(lambda: all(guest.booted for guest in self.guests), PATIENCE_SECONDS, "the guests to boot")
             self.run_everywhere(["lab-setup-adapter"])
+            if options.disks:
+                self.run_everywhere(["modprobe", "virtio_blk"])
         except Timeout as timeout:
             raise LabError("\n".join([str(timeout), *map(_console, self.guests)])) from None
 

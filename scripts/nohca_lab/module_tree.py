@@ -64,7 +64,8 @@ def _with_dependencies(kernel: Kernel, base: Path, names: list[str]) -> list[Pat
     """In loading order, without those that are built in or that this kernel does not have."""
     query: list[str | Path] = ["modprobe", "-d", base, "-S", kernel.release, "--show-depends", "-q", "-a", *names]
     lines = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
-    return list(dict.fromkeys(Path(line.removeprefix("insmod ").strip()) for line in lines if line.startswith("insmod")))
+    files = [Path(line.removeprefix("insmod ").strip()) for line in lines if line.startswith("insmod ")]
+    return list(dict.fromkeys(files))
 
 
 def _unpack(module: Path, target: Path) -> None:

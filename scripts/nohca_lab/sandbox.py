@@ -30,6 +30,10 @@ RELAYED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
+def is_inside() -> bool:
+    return PRISTINE_ROOT.exists()
+
+
 def run(
     layers: Sequence[Path],
     command: Sequence[str],

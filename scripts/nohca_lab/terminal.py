@@ -34,7 +34,10 @@ class Terminal:
         columns, rows = shutil.get_terminal_size()
         command = ["sh", "-c", f"stty rows {rows} cols {columns}; exec bash <$(tty)"]
         with _raw_input():
-            self._shells = [guest.start(command, partial(self._show, n), terminal=True) for n, guest in enumerate(guests)]
+            self._shells = [
+                guest.start(command, partial(self._show, position), terminal=True)
+                for position, guest in enumerate(guests)
+            ]
             threading.Thread(target=self._forward_keys, daemon=True).start()
             self._cluster.wait_until(lambda: any(job.status is not None for job in self._shells), math.inf, "a shell")
         return max(job.status or 0 for job in self._shells)

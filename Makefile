@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Plain `make` builds the modules for KDIR with this machine's compiler. The other targets run in the lab.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+LAB := scripts/lab
+
+.PHONY: modules modules_install clean demo check test lint format kunit bench
+.NOTPARALLEL:
+
+modules modules_install:
+	$(MAKE) -C $(KDIR) M=$(CURDIR) $@
+
+clean:
+	rm -rf build
+	if [ -d $(KDIR) ]; then $(MAKE) -C $(KDIR) M=$(CURDIR) clean; fi
+
+demo:
+	@scripts/demo
+
+check:
+	@$(LAB) exec -- scripts/test --quick
+
+test:
+	@$(LAB) exec -- scripts/test
+
+lint:
+	@$(LAB) exec -- scripts/lint
+
+format:
+	@$(LAB) exec -- scripts/lint --fix clang-format
+
+kunit:
+	@$(LAB) exec -- scripts/kunit
+
+bench:
+	@$(LAB) exec -- env PYTHONPATH=scripts:tests/guest tests/bench/bench.py

@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What `make bench` measures. To add a row, add its figures to FIGURES and their relation to ROWS."""
+
+import ctypes
+import re
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Lab, perftest_result
+
+MIB = 1 << 20
+REPEATS = 3
+IDLE_SECONDS = 5
+
+NOHCA, RXE = "--adapter pci", "--adapter rxe"
+
+
+@dataclass(frozen=True)
+class OnHost:
+    measure: Callable[[], float]
+
+
+@dataclass(frozen=True)
+class InGuests:
+    options: str  # of `lab run`; figures with the same options share a boot
+    measure: Callable[[Lab], float]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A figure beside its baseline. The target is for their ratio, or for the figure if it has no baseline."""
+
+    title: str
+    unit: str
+    figure: str
+    baseline: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+def memcpy_gbits() -> float:
+    """The C library's, on 1 MiB, at its best: a busy host must not flatter the adapter."""
+    source, target = ctypes.create_string_buffer(b"x" * MIB), ctypes.create_string_buffer(MIB)
+    copies = 1000
+
+    def seconds() -> float:
+        started = time.perf_counter()
+        for _ in range(copies):
+            ctypes.memmove(target, source, MIB)
+        return time.perf_counter() - started
+
+    return copies * MIB * 8 / min(seconds() for _ in range(20)) / 1e9
+
+
+def perftest(command: str, heading: str, scale: float = 1) -> Callable[[Lab], float]:
+    def measure(lab: Lab) -> float:
+        return scale * statistics.median(perftest_result(lab.pair(command)[1])[heading] for _ in range(REPEATS))
+
+    return measure
+
+
+def idle_cpu_percent(lab: Lab) -> float:
+    threads = Path(f"/proc/{lab.cluster.network.servers[0].pid}/task")
+
+    def nanoseconds_run() -> int:
+        return sum(int(file.read_text().split()[0]) for file in threads.glob("*/schedstat"))
+
+    before = nanoseconds_run()
+    time.sleep(IDLE_SECONDS)
+    return (nanoseconds_run() - before) / (IDLE_SECONDS * 1e9) * 100
+
+
+def own_memory_mib(lab: Lab) -> float:
+    """Resident memory, without the guests' RAM, which is shared memory."""
+    status = Path(f"/proc/{lab.cluster.network.servers[0].pid}/status").read_text()
+    return sum(map(int, re.findall(r"^Rss(?:Anon|File):\s+(\d+) kB", status, re.MULTILINE))) / 1024
+
+
+large_writes = perftest("ib_write_bw -F --report_gbits --size 1048576 --tx-depth 16 -D 4", "BW average[Gb/sec]")
+small_writes = perftest("ib_write_bw -F --size 64 -D 4", "MsgRate[Mpps]", scale=1e6)
+small_read = perftest("ib_read_lat -F --size 64 --iters 5000", "t_typical[usec]")
+
+FIGURES: dict[str, OnHost | InGuests] = {
+    "memcpy": OnHost(memcpy_gbits),
+    "nohca large writes": InGuests(NOHCA, large_writes),
+    "nohca small writes": InGuests(NOHCA, small_writes),
+    "nohca small read": InGuests(NOHCA, small_read),
+    "nohca idle CPU": InGuests(NOHCA, idle_cpu_percent),
+    "nohca own memory": InGuests(NOHCA, own_memory_mib),
+    "rxe large writes": InGuests(RXE, large_writes),
+    "rxe small writes": InGuests(RXE, small_writes),
+    "rxe small read": InGuests(RXE, small_read),
+}
+
+ROWS = [
+    Row("1 MiB writes", "Gb/s", "nohca large writes", "memcpy", at_least=0.5),
+    Row("1 MiB writes", "Gb/s", "nohca large writes", "rxe large writes"),
+    Row("64 B writes", "/s", "nohca small writes", "rxe small writes", at_least=100),
+    Row("64 B read, typical", "µs", "nohca small read", "rxe small read", at_most=0.01),
+    Row("idle adapter, CPU", "%", "nohca idle CPU", at_most=1),
+    Row("idle adapter, own memory", "MiB", "nohca own memory", at_most=30),
+]

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The parts of the lab and of the test runner that need no guest."""
+
+from pathlib import Path
+
+import pytest
+from nohca_checks import kunit, tally
+from nohca_lab import cache, options
+from nohca_lab.kernel_log import KernelLog
+from nohca_lab.report import LabError
+
+pytestmark = pytest.mark.quick
+
+
+def parse(*arguments):
+    return options.parse(["run", *arguments, "--", "true"])
+
+
+@pytest.mark.parametrize("text", ["1536", "1536M", "1536mb", "1.5G", "1.5GiB", "1572864k"])
+def test_sizes_as_people_type_them(text):
+    assert parse("--memory", text).memory == 1536 << 20
+
+
+@pytest.mark.parametrize("arguments, adapters", [
+    ([], ["pci", "pci"]),
+    (["--guests", "3", "--adapter", "RXE"], ["rxe"] * 3),
+    (["--adapter", "pci, soft,rxe"], ["pci", "soft", "rxe"]),
+])
+def test_each_guest_gets_an_adapter(arguments, adapters):
+    assert parse(*arguments).adapters == adapters
+
+
+def test_adapter_list_must_match_the_guests():
+    with pytest.raises(LabError, match="2 adapters for 4 guests"):
+        parse("--guests", "4", "--adapter", "pci,rxe")
+
+
+@pytest.mark.parametrize("option, value", [
+    ("--guests", "0"), ("--guests", "255"), ("--cpus", "two"), ("--memory", "64M"), ("--memory", "much"),
+    ("--timeout", "0"), ("--timeout", "nan"), ("--adapter", "mlx5"), ("--kernel", "5.4"), ("--disk", "/no/such"),
+    ("--share", "/no/such"), ("--package", "a; reboot"),
+])
+def test_bad_value_is_named(option, value, capsys):
+    with pytest.raises(SystemExit):
+        parse(option, value)
+    assert f"{option}: {value!r}" in capsys.readouterr().err
+
+
+def test_command_keeps_its_own_options():
+    command = ["git", "log", "--share", "--", "x"]
+    assert options.parse(["exec", "--", *command]).command == command
+
+
+@pytest.mark.parametrize("line, fails", [
+    ("[    9.1] WARNING: CPU: 0 PID: 1 at kernel/exit.c:1", True),
+    ("[    9.1][  T12] WARNING: possible circular locking dependency detected", True),
+    ("BUG: KASAN: slab-use-after-free in f+0x1/0x2", True),
+    ("[    9.1] UBSAN: shift-out-of-bounds in f.c:1:2", True),
+    ("[    9.1] kmemleak: 2 new suspected memory leaks (see /sys/kernel/debug/kmemleak)", True),
+    ("[    9.1] INFO: task rmmod:77 blocked for more than 120 seconds.", True),
+    ("[    9.1] watchdog: BUG: soft lockup - CPU#0 stuck for 62s!", True),
+    ("[    0.2] RETBleed: WARNING: Spectre v2 mitigation leaves CPU vulnerable", False),
+    ("[    0.2] kmemleak: Kernel memory leak detector initialized", False),
+    ("[    9.1] infiniband rxe0: set active", False),
+])
+def test_kernel_reports_are_found_once(line, fails, tmp_path):
+    log = KernelLog(tmp_path / "console")
+    log.path.write_text(f"[    0.1] quiet\r\n{line[:14]}")
+    assert log.new_report() is None
+    log.path.write_text(f"[    0.1] quiet\r\n{line}\r\n")
+    assert log.new_report() == (line if fails else None)
+    assert log.new_report() is None
+
+
+def test_failed_cache_entry_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "CACHE", tmp_path)
+
+    def fail(path):
+        (path / "debris").touch()
+        raise LabError("no")
+
+    with pytest.raises(LabError):
+        cache.entry("thing", ["a"], fail)
+    built = cache.entry("thing", ["a"], lambda path: (path / "whole").touch())
+    assert [path.name for path in built.iterdir()] == ["whole"]
+    assert cache.entry("thing", ["a"], fail) == built
+    assert cache.entry("thing", ["b"], lambda path: None) != built
+
+
+def test_ktap_counts_cases_and_not_their_sums():
+    counted = kunit.read_ktap(
+        "KTAP version 1\n1..2\n    ok 1 a\n        ok 1 b0\n        not ok 2 b1\n    not ok 2 b\nnot ok 1 first\n"
+        "    ok 1 c # SKIP no reason\n    ok 2 d\nok 2 second\n"
+    )
+    assert (counted.passed, counted.failures, counted.skipped) == (3, ["b1"], ["c # SKIP no reason"])
+
+
+def test_silence_and_crashes_are_failures():
+    assert kunit.read_ktap("KTAP version 1\n1..0\n").conclude("KUnit", True).failures == ["KUnit ran no test"]
+    assert kunit.read_ktap("    ok 1 a\n").conclude("KUnit", False).failures == ["KUnit"]
+    assert tally.from_junit(Path("/no/such")).conclude("ctest", True).failures == ["ctest ran no test"]
+
+
+def test_skipped_test_is_no_pass(tmp_path):
+    (report := tmp_path / "report.xml").write_text(
+        '<testsuite><testcase name="a"/><testcase name="b"><skipped/></testcase>'
+        '<testcase name="c"><error/></testcase></testsuite>'
+    )
+    assert str(tally.from_junit(report)) == "skipped: b\nFAILED: c\n1 passed, 1 failed"
