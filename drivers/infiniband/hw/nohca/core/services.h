@@ -23,11 +23,17 @@ struct nohca_host;
 void *nohca_alloc(size_t size);
 void nohca_free(void *memory);
 
-/* Memory that the adapter can reach: zeroed, aligned to 4 KiB, contiguous on both sides. */
+#define NOHCA_DMA_CONTIGUOUS 65536
+
+/*
+ * Memory that the adapter can reach: zeroed, and aligned to 4 KiB. Up to NOHCA_DMA_CONTIGUOUS bytes
+ * lie in a row at `address`. More may instead be scattered over `pages`, of the host's page size.
+ */
 struct nohca_dma {
 	void *cpu;
 	uint64_t address;
 	size_t size;
+	uint64_t *pages;
 };
 
 bool nohca_dma_alloc(struct nohca_host *host, size_t size, struct nohca_dma *dma);
@@ -54,6 +60,7 @@ struct nohca_signal {
 /* One lockdep class each. A lock may be taken under those before it. */
 enum nohca_lock_role {
 	NOHCA_LOCK_OBJECT, /* mutex: the commands of one QP, SRQ or CQ */
+	NOHCA_LOCK_SUBMIT, /* mutex: the mailbox's request ring */
 	NOHCA_LOCK_DEVICE, /* mutex: the death of the device */
 	NOHCA_LOCK_EQ,
 	NOHCA_LOCK_TABLE,
@@ -101,7 +108,7 @@ void nohca_wake(struct nohca_host *host, uint32_t wake);
 void nohca_on_event(struct nohca_host *host, void *owner, uint8_t type);
 /* The link may have changed. Comes from within the core's EQ handler. */
 void nohca_on_port_change(struct nohca_host *host);
-/* The device has died: comes once, and may sleep but must not wait for a verb. */
+/* Comes once, between the end of the lease and the flush. May sleep, but not wait for a verb. */
 void nohca_on_death(struct nohca_host *host, const char *reason);
 /* Asks for a call of Device::run_deferred() soon, from outside any verb. Never sleeps. */
 void nohca_defer(struct nohca_host *host);

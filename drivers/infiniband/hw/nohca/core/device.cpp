@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Starts and stops the adapter, watches it, and handles its death.
+#include "device.hpp"
+
+#include <nohca/hw/work.hpp>
+
+namespace nohca::driver {
+namespace {
+
+using hw::DeviceState;
+using hw::Register;
+
+constexpr u32 state_poll_ms = 10;
+constexpr u32 state_polls = 500;
+
+/// Polls the state register for as long as `unsettled` says.
+template <class Predicate>
+DeviceState await_state(nohca_host* host, Predicate unsettled) {
+    for (u32 polls = 0;; ++polls) {
+        const DeviceState state{nohca_read_register(host, raw(Register::state))};
+        if (state == DeviceState::absent || !unsettled(state) || polls == state_polls)
+            return state;
+        nohca_sleep_ms(state_poll_ms);
+    }
+}
+
+void lower(le32& limit, u32 most) {
+    limit = std::min(limit.get(), most);
+}
+
+} // namespace
+
+Result<> Device::start() {
+    if (read(Register::magic) != hw::magic)
+        return fail(Errno::no_device);
+    if (read(Register::version) != hw::interface_version)
+        return fail(Errno::unsupported);
+
+    NOHCA_TRY(reset());
+    NOHCA_TRY(hand_over_control_block());
+    NOHCA_TRY(read_info());
+    return events_.create(std::min(options_.vectors, limits().max_vectors.get()));
+}
+
+Result<> Device::reset() {
+    write(Register::control, raw(hw::Control::reset));
+    const auto state = await_state(host_, [](auto now) { return now != DeviceState::reset; });
+    if (state == DeviceState::reset)
+        return {};
+    return fail(state == DeviceState::absent ? Errno::no_device : Errno::timed_out);
+}
+
+Result<> Device::hand_over_control_block() {
+    static_assert(sizeof(hw::ControlBlock) <= NOHCA_DMA_CONTIGUOUS);
+    NOHCA_TRY(control_.allocate(host_, sizeof(hw::ControlBlock)));
+    // An unlikely value, which this memory will not hold again by chance once it has been freed.
+    control().lease.store(static_cast<u32>(nohca_wall_clock_ns()) | 1);
+    control().page_shift = options_.page_shift;
+
+    started_ = true;
+    write(Register::control_block_low, static_cast<u32>(control_.address()));
+    write(Register::control_block_high, static_cast<u32>(control_.address() >> 32));
+    write(Register::control, raw(hw::Control::start));
+    switch (await_state(host_, [](auto now) { return now == DeviceState::reset; })) {
+    case DeviceState::running:
+        break;
+    case DeviceState::unreachable_memory:
+        return fail(Errno::fault);
+    case DeviceState::reset:
+        return fail(Errno::timed_out);
+    default:
+        return fail(Errno::io);
+    }
+
+    __atomic_store_n(&alive_, 1, __ATOMIC_RELEASE);
+    mailbox_.open(control());
+    return {};
+}
+
+Result<> Device::read_info() {
+    info_ = NOHCA_TRY(run(hw::QueryDevice{}));
+
+    // Whatever the adapter claims, the formats and this driver's arithmetic have ends.
+    hw::Limits& limits = info_.limits;
+    lower(limits.max_contexts, hw::doorbell_bar_size >> options_.page_shift);
+    lower(limits.max_cq_depth, hw::max_completion_depth);
+    lower(limits.max_work_depth, hw::max_work_depth);
+    lower(limits.max_sges, hw::max_sges);
+    lower(limits.max_inline, hw::max_inline);
+    lower(limits.max_message, hw::max_message);
+    lower(limits.max_reads, 255);
+    lower(limits.max_gids, 256);
+    lower(limits.max_fast_pages, NOHCA_DMA_CONTIGUOUS / sizeof(hw::DmaAddress));
+    lower(limits.max_vectors, hw::max_vectors);
+    lower(limits.max_interface_mtu, 0xffff);
+    limits.max_region_size = std::min(limits.max_region_size.get(), u64{1} << 62);
+    limits.page_sizes =
+        limits.page_sizes & ((u64{2} << hw::max_page_shift) - (u64{1} << hw::min_page_shift));
+
+    if (limits.max_vectors == 0 || limits.max_gids == 0 || limits.max_cq_depth < 2 ||
+        limits.max_sges == 0 || (limits.page_sizes >> options_.page_shift & 1) == 0)
+        return fail(Errno::io);
+    return {};
+}
+
+void Device::stop() {
+    const Guard guard(death_lock_);
+    if (!std::exchange(started_, false))
+        return;
+    revoke_lease();
+    __atomic_store_n(&alive_, 0, __ATOMIC_RELEASE);
+    mailbox_.close();
+    if (!reset())
+        nohca_debug(host_, "the adapter did not confirm its reset\n");
+}
+
+void Device::revoke_lease() {
+    control().lease.store(0);
+    store_load_fence();
+}
+
+void Device::declare_dead(const char* reason) {
+    // A second caller waits here, so it too returns only when the adapter has let go.
+    const Guard guard(death_lock_);
+    if (!alive())
+        return;
+    revoke_lease();
+    nohca_on_death(host_, reason);
+    __atomic_store_n(&alive_, 0, __ATOMIC_RELEASE);
+    mailbox_.close();
+    events_.defer_for_all_cqs();
+}
+
+void Device::watch() {
+    if (!alive() || !has(hw::Feature::heartbeat))
+        return;
+    const u32 beat = control().heartbeat.load();
+    missed_beats_ = beat == std::exchange(last_beat_, beat) ? missed_beats_ + 1 : 0;
+    if (missed_beats_ >= missed_beats_limit)
+        declare_dead("its heartbeat stopped");
+}
+
+void Device::handle_vector(u32 vector) {
+    if (vector == 0)
+        mailbox_.poll();
+    events_.handle(vector);
+}
+
+Result<> Device::run(hw::Opcode opcode, ConstBytes command, Bytes reply) {
+    const Result<> result = mailbox_.run(opcode, command, reply);
+    if (!result && result.error() == Errno::timed_out) {
+        declare_dead("it did not answer a command");
+        return fail(Errno::no_device);
+    }
+    return result;
+}
+
+Result<hw::ContextNum> Device::create_context() {
+    const hw::ContextNum context = NOHCA_TRY(run(hw::CreateContext{}));
+    // The number selects a page that a process will map.
+    if (context == hw::ContextNum::kernel ||
+        raw(context) >= hw::doorbell_bar_size >> options_.page_shift) {
+        destroy_context(context);
+        return fail(Errno::no_memory);
+    }
+    return context;
+}
+
+// Neither holds host memory, so a refusal, which the mailbox logs, endangers nothing.
+
+void Device::destroy_context(hw::ContextNum context) {
+    (void)run(hw::DestroyContext{.context = context});
+}
+
+void Device::destroy_pd(hw::PdNum pd) {
+    (void)run(hw::DestroyPd{.pd = pd});
+}
+
+Result<hw::PdNum> Device::create_pd(hw::ContextNum context) {
+    return NOHCA_TRY(run(hw::CreatePd{.context = context})).get();
+}
+
+Result<Device::Clock> Device::read_clock() {
+    if (!has(hw::Feature::timestamps))
+        return fail(Errno::unsupported);
+    const u64 before = nohca_wall_clock_ns();
+    const u64 now = NOHCA_TRY(run(hw::QueryClock{}));
+    const auto took = static_cast<i64>(nohca_wall_clock_ns() - before);
+    return Clock{.now = now, .wall_offset = before + static_cast<u64>(took / 2) - now};
+}
+
+Result<> Device::read_counters(std::span<u64, hw::counter_count> values) {
+    for (u32 next = 0; next < values.size();) {
+        const hw::CounterValues reply = NOHCA_TRY(run(hw::QueryCounters{.first = next}));
+        const size_t count = std::min<size_t>(reply.count, reply.values.size());
+        for (size_t i = 0; i < count && next < values.size(); ++i)
+            values[next++] = reply.values[i];
+        if (count < reply.values.size())
+            break;
+    }
+    return {};
+}
+
+} // namespace nohca::driver

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Reads the event queues and calls the owners of the objects that they name.
+#include "events.hpp"
+
+#include "device.hpp"
+#include "page_list.hpp"
+#include "phase.hpp"
+
+namespace nohca::driver {
+namespace {
+
+/// The adapter holds events back while the ring is full, so the depth only bounds one interrupt.
+constexpr hw::RingShape eq_shape{.depth = 1024, .stride = u32{sizeof(hw::Event)}};
+
+std::optional<ObjectKind> subject_of(hw::EventType type) {
+    using enum hw::EventType;
+    switch (type) {
+    case completion:
+    case cq_error:
+        return ObjectKind::cq;
+    case qp_established:
+    case qp_drained:
+    case qp_fatal:
+    case qp_request_error:
+    case qp_access_error:
+    case qp_last_wqe:
+        return ObjectKind::qp;
+    case srq_limit:
+    case srq_error:
+        return ObjectKind::srq;
+    default:
+        return std::nullopt;
+    }
+}
+
+} // namespace
+
+Result<> Events::create(u32 vectors) {
+    NOHCA_TRY(buckets_.allocate(1U << bucket_bits));
+    NOHCA_TRY(deferred_.allocate(vectors));
+    NOHCA_TRY(queues_.allocate(vectors));
+    for (u32 vector = 0; vector < vectors; ++vector) {
+        DmaMemory& ring = queues_[vector].ring;
+        NOHCA_TRY(ring.allocate(device_.host(), eq_shape.bytes()));
+        PageList pages(device_);
+        NOHCA_TRY(pages.describe(ring));
+        const hw::Buffer memory = NOHCA_TRY(pages.buffer());
+        NOHCA_TRY(device_.run(hw::CreateEq{.memory = memory, .shape = eq_shape, .vector = vector}));
+        __atomic_store_n(&vectors_, vector + 1, __ATOMIC_RELEASE);
+    }
+    return {};
+}
+
+void Events::handle(u32 vector) {
+    if (vector >= vectors())
+        return;
+    Queue& queue = queues_[vector];
+    const Guard guard(queue.lock);
+
+    // Entries beyond one lap were written after this interrupt, and bring their own.
+    const u32 first = queue.consumer;
+    while (queue.consumer - first < eq_shape.depth) {
+        const std::byte* slot = queue.ring.as() + eq_shape.offset_of(queue.consumer);
+        if (!has_arrived(*reinterpret_cast<const hw::Event*>(slot), queue.consumer, eq_shape.depth))
+            break;
+        const auto event = load_from<hw::Event>(slot);
+        queue.ring.as<hw::EventRecord>()->consumer.store(++queue.consumer);
+        dispatch(event);
+    }
+}
+
+void Events::dispatch(const hw::Event& event) {
+    if (event.type == hw::EventType::port_changed) {
+        nohca_on_port_change(device_.host());
+        return;
+    }
+
+    const EventSource* found = nullptr;
+    if (const auto kind = subject_of(event.type)) {
+        const Guard guard(table_lock_);
+        for (const EventSource& source : bucket(*kind, event.object)) {
+            if (source.kind_ == *kind && source.number_ == event.object)
+                found = &source;
+        }
+    }
+    if (found)
+        nohca_on_event(device_.host(), found->owner_, raw(event.type));
+}
+
+List<EventSource>& Events::bucket(ObjectKind kind, u32 number) {
+    constexpr u32 golden_ratio = 0x9e3779b1;
+    return buckets_[(number + (u32{raw(kind)} << 24)) * golden_ratio >> (32 - bucket_bits)];
+}
+
+void Events::add(EventSource& source, u32 number, u32 vector) {
+    const Guard guard(table_lock_);
+    source.number_ = number;
+    source.vector_ = vector;
+    bucket(source.kind_, number).push_back(source);
+}
+
+void Events::remove(EventSource& source) {
+    {
+        const Guard guard(table_lock_);
+        source.unlink();
+        source.deferred_.unlink();
+    }
+    for (Queue& queue : queues_.items()) {
+        queue.lock.lock();
+        queue.lock.unlock();
+    }
+}
+
+void Events::enqueue(EventSource& source, hw::EventType type) {
+    source.deferred_type_ = type;
+    if (source.linked() && !source.deferred_.linked())
+        deferred_[source.vector_].push_back(source.deferred_);
+}
+
+void Events::defer(EventSource& source, hw::EventType type) {
+    {
+        const Guard guard(table_lock_);
+        enqueue(source, type);
+    }
+    nohca_defer(device_.host());
+}
+
+void Events::defer_for_all_cqs() {
+    if (vectors() == 0)
+        return;
+    for (List<EventSource>& sources : buckets_.items()) {
+        const Guard guard(table_lock_);
+        for (EventSource& source : sources) {
+            if (source.kind_ == ObjectKind::cq)
+                enqueue(source, hw::EventType::completion);
+        }
+    }
+    nohca_defer(device_.host());
+}
+
+void Events::deliver_deferred() {
+    // A handler may defer its CQ again at once, so one call does a bounded amount.
+    constexpr u32 budget = 256;
+    for (u32 vector = 0; vector < vectors(); ++vector) {
+        u32 delivered = 0;
+        while (delivered < budget && deliver_one_deferred(vector))
+            ++delivered;
+        if (delivered == budget)
+            nohca_defer(device_.host());
+    }
+}
+
+bool Events::deliver_one_deferred(u32 vector) {
+    const Guard guard(queues_[vector].lock);
+    void* owner = nullptr;
+    hw::EventType type{};
+    {
+        const Guard table_guard(table_lock_);
+        const EventSource::Deferred* next = deferred_[vector].pop_front();
+        if (!next)
+            return false;
+        owner = next->source.owner_;
+        type = next->source.deferred_type_;
+    }
+    nohca_on_event(device_.host(), owner, raw(type));
+    return true;
+}
+
+} // namespace nohca::driver

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Checks what callers ask of keys, and has the adapter make them.
+#include "keys.hpp"
+
+namespace nohca::driver {
+namespace {
+
+using hw::Access;
+using hw::Feature;
+
+/// Verbs bits that a device may ignore: the huge-page hint, and the optional range.
+constexpr u32 ignored_access = 1U << 7 | 0x3ff00000;
+
+Result<Flags<Access>> checked_access(const Device& device, u32 bits) {
+    bits &= ~ignored_access;
+    if ((bits & ~u32{hw::known_access.bits()}) != 0)
+        return fail(Errno::unsupported);
+    auto access = Flags<Access>::from_bits(static_cast<u16>(bits));
+    if (hw::needs_local_write(access) && !access.has(Access::local_write))
+        return fail(Errno::invalid);
+
+    // Programs ask for every right by habit. One that no request can use does no harm.
+    if (!device.has(Feature::atomics))
+        access.set(Access::remote_atomic, false);
+    if (!device.has(Feature::windows))
+        access.set(Access::bind, false);
+    return access;
+}
+
+Result<hw::Key> create_key(Device& device, const hw::CreateKey& command) {
+    return NOHCA_TRY(device.run(command)).get();
+}
+
+} // namespace
+
+Result<> check_region(const Device& device, const Region& region) {
+    NOHCA_TRY(checked_access(device, region.access));
+    if (region.length == 0 || region.length > device.limits().max_region_size ||
+        region.iova + (region.length - 1) < region.iova)
+        return fail(Errno::invalid);
+    return {};
+}
+
+Result<hw::Key> create_region(Device& device, const Region& region, const PageList& pages) {
+    NOHCA_TRY(check_region(device, region));
+    const auto access = NOHCA_TRY(checked_access(device, region.access));
+    const hw::Buffer memory = NOHCA_TRY(pages.buffer());
+    if (memory.length != region.length)
+        return fail(Errno::invalid);
+    const bool is_virtual = region.iova_is_virtual && !access.has(Access::zero_based);
+    return create_key(device, {.memory = memory,
+                               .iova = region.iova,
+                               .pd = region.pd,
+                               .access = access,
+                               .kind = hw::KeyKind::region,
+                               .iova_is_virtual = is_virtual});
+}
+
+Result<hw::Key> create_dma_key(Device& device, hw::PdNum pd, u32 access) {
+    const auto rights = NOHCA_TRY(checked_access(device, access));
+    if (!rights.without(Access::local_write).empty())
+        return fail(Errno::unsupported);
+    return create_key(device, {.pd = pd, .access = rights, .kind = hw::KeyKind::dma});
+}
+
+Result<hw::Key> create_window(Device& device, hw::PdNum pd, u32 type) {
+    if (!device.has(Feature::windows))
+        return fail(Errno::unsupported);
+    if (type != 1 && type != 2)
+        return fail(Errno::invalid);
+    return create_key(
+        device, {.pd = pd, .kind = type == 1 ? hw::KeyKind::window_1 : hw::KeyKind::window_2});
+}
+
+Result<> destroy_key(Device& device, hw::Key key) {
+    const auto result = device.run(hw::DestroyKey{.key = key});
+    if (!result && result.error() == Errno::busy)
+        return fail(Errno::busy);
+    if (!result)
+        device.declare_dead("it refused to destroy a key");
+    return {};
+}
+
+Result<hw::Key> replace_region(Device& device, hw::Key old, const Region& region,
+                               const PageList& pages) {
+    const hw::Key key = NOHCA_TRY(create_region(device, region, pages));
+    if (const auto destroyed = destroy_key(device, old); !destroyed) {
+        device.reclaim(hw::DestroyKey{.key = key});
+        return fail(destroyed.error());
+    }
+    return key;
+}
+
+FastRegion::~FastRegion() {
+    if (key_)
+        device_.reclaim(hw::DestroyKey{.key = *key_});
+}
+
+Result<> FastRegion::create(hw::PdNum pd, u32 max_pages) {
+    if (!device_.has(Feature::fast_registration))
+        return fail(Errno::unsupported);
+    if (max_pages == 0 || max_pages > device_.limits().max_fast_pages)
+        return fail(Errno::invalid);
+    NOHCA_TRY(list_.allocate(device_.host(), max_pages * sizeof(hw::DmaAddress)));
+    key_ = NOHCA_TRY(
+        create_key(device_, {.pd = pd, .max_pages = max_pages, .kind = hw::KeyKind::fast}));
+    capacity_ = max_pages;
+    return {};
+}
+
+Result<> FastRegion::add(hw::DmaAddress page) {
+    if (count_ == capacity_)
+        return fail(Errno::no_memory);
+    list_.as<Le<hw::DmaAddress>>()[count_++] = page;
+    return {};
+}
+
+} // namespace nohca::driver
