@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Behind which port each MAC address was last seen.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "port.hpp"
+
+namespace nohca::fabric {
+
+/// A cache of fixed size. An address that falls out of it is flooded until it speaks again.
+class MacTable {
+public:
+    static constexpr size_t ways = 4;
+    static constexpr unsigned set_bits = 10;
+    static constexpr size_t capacity = ways << set_bits;
+
+    Port* find(const hw::Mac& mac) const {
+        const u64 key = key_of(mac);
+        for (const Entry& entry : sets_[index_of(key)])
+            if (entry.key == key)
+                return entry.port;
+        return nullptr;
+    }
+
+    void learn(const hw::Mac& mac, Port& port) {
+        if (hw::is_multicast(mac))
+            return;
+        // The latest speaker comes first, so the last entry is the one to replace.
+        const u64 key = key_of(mac);
+        Set& set = sets_[index_of(key)];
+        Entry moving{key, &port};
+        for (Entry& entry : set) {
+            std::swap(entry, moving);
+            if (moving.key == key)
+                break;
+        }
+    }
+
+    void forget(const Port& port) {
+        for (Set& set : sets_)
+            for (Entry& entry : set)
+                if (entry.port == &port)
+                    entry.port = nullptr;
+    }
+
+private:
+    struct Entry {
+        u64 key;
+        Port* port;
+    };
+    using Set = std::array<Entry, ways>;
+
+    static u64 key_of(const hw::Mac& mac) {
+        const std::byte* bytes = bytes_of(mac).data();
+        return u64{load_from<le16>(bytes + 4)} << 32 | load_from<le32>(bytes);
+    }
+    static size_t index_of(u64 key) { return key * 0x9e3779b97f4a7c15 >> (64 - set_bits); }
+
+    std::vector<Set> sets_{size_t{1} << set_bits};
+};
+
+} // namespace nohca::fabric

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// What the switch joins: ports, of which a station is the kind with an adapter behind it.
+#pragma once
+
+#include "firmware/board.hpp"
+
+namespace nohca::fabric {
+
+using firmware::Burst;
+using firmware::Gather;
+using firmware::Time;
+
+inline constexpr u32 min_frame = 14;
+inline constexpr u32 max_frame = 16384;
+
+class Port : Pinned {
+public:
+    bool is_staged() const { return staged_; }
+    /// The switch gives out the lowest free number.
+    u32 number() const { return number_; }
+
+    /// There may be room again where this port's frames found none.
+    virtual void resume() = 0;
+
+protected:
+    explicit Port(bool staged) : staged_(staged) {}
+    ~Port() = default;
+
+private:
+    friend class Switch;
+
+    bool staged_;
+    u32 number_ = 0;
+};
+
+/// An adapter in this process. It takes everything at once, and never calls the switch meanwhile.
+class Station : public Port {
+public:
+    virtual void receive(const Burst& burst) = 0;
+    virtual void receive_frame(ConstBytes frame) = 0;
+
+protected:
+    Station() : Port(false) {}
+    ~Station() = default;
+};
+
+/// Sees each frame once, as it enters the switch.
+class Observer {
+public:
+    virtual void observe(ConstBytes frame) = 0;
+
+protected:
+    ~Observer() = default;
+};
+
+} // namespace nohca::fabric

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A learning Ethernet switch between adapters and wires. It does no I/O and reads no clock.
+#pragma once
+
+#include "mac_table.hpp"
+#include "staged_port.hpp"
+
+namespace nohca::fabric {
+
+class Switch : Pinned {
+public:
+    /// The caller keeps `now` up to date.
+    explicit Switch(const Time& now) : now_(now) {}
+
+    Time now() const { return now_; }
+
+    void attach(Station& station, const hw::Mac& mac);
+    void detach(Station& station) { remove(station); }
+
+    /// While there is an observer, or with nullptr no longer, stations too exchange real packets.
+    void set_observer(Observer* observer) { observer_ = observer; }
+
+    // Board::transmit and Board::transmit_frame.
+    u32 transmit(Station& from, const Burst& burst);
+    bool transmit_frame(Station& from, Gather frame, u32 length);
+
+    /// Resumes senders for which there is room again, and moves held frames on; true if it did.
+    /// Call it after wires have taken frames, and at `next_deadline`.
+    bool run();
+    Time next_deadline() const;
+
+private:
+    friend class StagedPort;
+
+    void add(Port& port);
+    void remove(Port& port);
+    StagedPort& staged_port(size_t number) { return static_cast<StagedPort&>(*ports_[number]); }
+
+    u32 transmit_packets(Station& from, Station* to, const Burst& burst);
+    bool carry(Port& from, ConstBytes frame);
+    void flood(const Port& from, ConstBytes frame);
+
+    const Time& now_;
+    Observer* observer_ = nullptr;
+    MacTable table_;
+    std::vector<Port*> ports_; ///< by number, with gaps
+    std::vector<StagedPort*> staged_;
+    std::array<std::byte, max_frame> scratch_;
+};
+
+} // namespace nohca::fabric
