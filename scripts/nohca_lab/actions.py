@@ -17,6 +17,8 @@ from .terminal import Terminal
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 LONGEST_LINE = 1 << 20
+# Once the command has failed in one guest, the others may be waiting for a peer that will never come.
+GRACE_SECONDS = 60
 
 
 class Printer:
@@ -103,9 +105,12 @@ def _run(cluster: Cluster) -> int:
                 if job.status:
                     say(f"the command exited with status {job.status} in guest {job.guest.index}")
                     status = status or job.status
+                    deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
     except Timeout:
         late = ", ".join(str(job.guest.index) for job in running)
-        raise LabError(f"timed out after {cluster.options.timeout:g} s; still running in guest {late}") from None
+        if not status:
+            raise LabError(f"timed out after {cluster.options.timeout:g} s; still running in guest {late}") from None
+        say(f"giving up on the command in guest {late}")
     finally:
         for printer in printers:
             printer.flush()
