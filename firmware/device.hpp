@@ -71,7 +71,11 @@ public:
     u64 counter(hw::Counter which) const;
 
 private:
+    template <class T>
+    T* in_control_block(size_t offset) const;
     void start();
+    bool holds_lease();
+    void run_timers(Time now);
     bool running() const { return state_ == hw::DeviceState::running; }
 
     Board& board_;
@@ -79,6 +83,12 @@ private:
     Adapter* adapter_ = nullptr; ///< all that a reset forgets
     hw::DeviceState state_ = hw::DeviceState::reset;
     u64 control_block_ = 0;
+    u32 lease_ = 0;
+    u32 commands_posted_ = 0;
+    u32 commands_run_ = 0;
+    u32 heartbeats_ = 0;
+    u32 next_qp_ = 0;
+    Time heartbeat_due_ = never;
     Time watch_time_ = 200 * microsecond;
     bool link_up_ = true;
 };

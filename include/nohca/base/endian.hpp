@@ -10,8 +10,9 @@
 namespace nohca {
 
 template <size_t size>
-using UnsignedOfSize = std::conditional_t<
-    size == 1, u8, std::conditional_t<size == 2, u16, std::conditional_t<size == 4, u32, u64>>>;
+using UnsignedOfSize =
+    std::conditional_t<size == 1, u8,
+                       std::conditional_t<size == 2, u16, std::conditional_t<size == 4, u32, u64>>>;
 
 /// Converts between the CPU's byte order and `order`, in either direction.
 template <std::endian order, std::unsigned_integral T>

@@ -9,17 +9,17 @@ namespace nohca {
 
 /// Freestanding code has no <errno.h>. The C glue checks these numbers against the real ones.
 enum class Errno : int {
-    not_permitted = 1,   // EPERM
-    not_found = 2,       // ENOENT
-    io = 5,              // EIO
-    again = 11,          // EAGAIN
-    no_memory = 12,      // ENOMEM
-    fault = 14,          // EFAULT
-    busy = 16,           // EBUSY
-    no_device = 19,      // ENODEV
-    invalid = 22,        // EINVAL
-    unsupported = 95,    // EOPNOTSUPP
-    timed_out = 110,     // ETIMEDOUT
+    not_permitted = 1, // EPERM
+    not_found = 2,     // ENOENT
+    io = 5,            // EIO
+    again = 11,        // EAGAIN
+    no_memory = 12,    // ENOMEM
+    fault = 14,        // EFAULT
+    busy = 16,         // EBUSY
+    no_device = 19,    // ENODEV
+    invalid = 22,      // EINVAL
+    unsupported = 95,  // EOPNOTSUPP
+    timed_out = 110,   // ETIMEDOUT
 };
 
 template <class T = void>

@@ -64,7 +64,7 @@ inline constexpr u32 heartbeat_interval_ms = 250;
 /// Contiguous in DMA space, and aligned to 4 KiB. The host never has more than `mailbox_depth`
 /// requests unanswered, so neither ring needs a consumer index.
 struct ControlBlock {
-    /// Host: non-zero from before the start. Once it is zero, the adapter writes nothing more.
+    /// Host: non-zero from before the start. Once it changes, the adapter writes nothing more.
     alignas(128) Shared<u32> lease;
     u8 page_shift;                      ///< host: the spacing of doorbell pages, 12 to 16
     alignas(128) Shared<u32> heartbeat; ///< adapter

@@ -82,7 +82,7 @@ struct SendHeader {
     u8 reserved0;
     le32 inline_length;
     Immediate immediate;
-    Le<Key> key; ///< the R_Key to use or invalidate; the new key of a bind or a registration
+    Le<Key> key;  ///< the R_Key to use or invalidate; the new key of a bind or a registration
     le64 address; ///< remote address; first address of a bind or a registration
     Le<QpNum> remote_qp; ///< datagrams
     le32 qkey;           ///< datagrams; with the top bit set, the QP's own is used

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Contexts and protection domains: who may reach what.
+#pragma once
+
+#include "table.hpp"
+
+namespace nohca::firmware {
+
+/// One process, or the kernel.
+struct Context : Object {
+    using Object::Object;
+
+    bool is_kernel() const { return number == raw(hw::ContextNum::kernel); }
+};
+
+struct Pd : Object {
+    Pd(u32 assigned, Context* owner) : Object(assigned), context(owner) {}
+
+    Held<Context> context;
+};
+
+} // namespace nohca::firmware

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Making and changing keys, and turning a key and an address into host memory.
+#include "keys.hpp"
+
+namespace nohca::firmware {
+
+using hw::KeyKind;
+
+namespace {
+
+bool is_consistent(Flags<Access> access) {
+    return hw::known_access.has(access) &&
+           (!hw::needs_local_write(access) || access.has(Access::local_write));
+}
+
+Outcome<PageMap> pages_for(Board& board, const Pd& pd, const hw::CreateKey& command) {
+    const bool physical = command.kind == KeyKind::dma || command.kind == KeyKind::fast;
+    if (physical && !pd.context->is_kernel())
+        return refuse(hw::Status::not_permitted, hw::Detail::kernel_only);
+
+    switch (command.kind) {
+    case KeyKind::region:
+        if (command.memory.length != 0 && command.iova + (command.memory.length - 1) < command.iova)
+            return bad_argument(hw::Detail::size);
+        return PageMap::load(board, command.memory);
+    case KeyKind::dma:
+        if (command.access.get().has_any(hw::remote_access))
+            return refuse(hw::Status::unsupported, hw::Detail::flags);
+        return PageMap{};
+    case KeyKind::fast:
+        if (command.max_pages > limits::fast_pages)
+            return bad_argument(hw::Detail::size);
+        return PageMap::with_room(board, command.max_pages);
+    case KeyKind::window_1:
+    case KeyKind::window_2:
+        return PageMap{};
+    }
+    return refuse(hw::Status::unsupported, hw::Detail::attribute);
+}
+
+} // namespace
+
+KeyScrambler::KeyScrambler(Board& board) : secret_(board.random() & mask) {
+    for (size_t i = 0; i < forward_.size(); ++i) {
+        const u32 odd = board.random() | 1;
+        // Newton's method: an odd number is its own inverse in 3 bits, and each step doubles them.
+        u32 inverse = odd;
+        for (int step = 0; step < 3; ++step)
+            inverse *= 2 - odd * inverse;
+        forward_[i] = odd;
+        backward_[i] = inverse;
+    }
+}
+
+void Keys::Entry::make_valid(hw::Key new_key, Flags<Access> rights, u64 address, u64 bytes) {
+    key = new_key;
+    access = rights;
+    iova = rights.has(Access::zero_based) ? 0 : address;
+    length = bytes;
+    valid = true;
+}
+
+Keys::~Keys() {
+    // The table destroys its entries in any order.
+    table_.for_each([](Entry& entry) { entry.region.reset(); });
+}
+
+Outcome<hw::Key> Keys::create(Pd* pd, const hw::CreateKey& command) {
+    const Flags<Access> access = command.access;
+    if (!is_consistent(access))
+        return bad_argument(hw::Detail::flags);
+    PageMap pages = NOHCA_TRY(pages_for(board_, *pd, command));
+
+    Entry& entry = *NOHCA_TRY(table_.add(pd, std::move(pages)));
+    entry.kind = command.kind;
+    entry.key = scrambler_.key_for(entry.number, static_cast<u8>(board_.random()));
+    entry.iova_is_virtual = command.kind == KeyKind::region && command.iova_is_virtual != 0 &&
+                            !access.has(Access::zero_based);
+    if (command.kind == KeyKind::region)
+        entry.make_valid(entry.key, access, command.iova, entry.pages.length());
+    if (command.kind == KeyKind::dma)
+        entry.make_valid(entry.key, access, 0, ~u64{0});
+    return entry.key;
+}
+
+Outcome<> Keys::destroy(hw::Key key) {
+    Entry* entry = table_.find(scrambler_.number_in(key));
+    if (!entry)
+        return bad_argument(hw::Detail::no_such_object);
+    return table_.erase(*entry);
+}
+
+Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use) const {
+    Entry* entry = table_.find(scrambler_.number_in(key));
+    if (!entry) [[unlikely]]
+        return fail(Cause::unknown_key);
+    if (entry->pd.get() != use.pd) [[unlikely]]
+        return fail(Cause::wrong_pd);
+    return entry;
+}
+
+Checked<Keys::Entry*> Keys::find(hw::Key key, u64 address, u64 length, const Use& use) const {
+    Entry* entry = NOHCA_TRY(slot_of(key, use));
+    if (entry->key != key) [[unlikely]]
+        return fail(Cause::stale_key);
+    if (!entry->valid) [[unlikely]]
+        return fail(Cause::key_not_valid);
+    if (entry->is_window()) {
+        if (!use.access.has_any(hw::remote_access))
+            return fail(Cause::wrong_kind_of_key);
+        if (entry->kind == KeyKind::window_2 && entry->qp != use.qp)
+            return fail(Cause::window_of_other_qp);
+    }
+    if (!entry->access.has(use.access)) [[unlikely]]
+        return fail(Cause::key_lacks_access);
+    if (!entry->covers(address, length)) [[unlikely]]
+        return fail(Cause::out_of_bounds);
+    return entry;
+}
+
+Checked<> Keys::check(hw::Key key, u64 address, u64 length, const Use& use) const {
+    if (length != 0)
+        NOHCA_TRY(find(key, address, length, use));
+    return {};
+}
+
+Checked<> Keys::check(std::span<const hw::Sge> sges, const Use& use) const {
+    for (const hw::Sge& sge : sges)
+        NOHCA_TRY(check(sge.key, sge.address, sge.length, use));
+    return {};
+}
+
+Checked<> Keys::map(hw::Key key, u64 address, u32 length, const Use& use, Pieces& into) const {
+    if (length == 0)
+        return {};
+    const Entry* entry = NOHCA_TRY(find(key, address, length, use));
+    const DmaDirection direction =
+        use.access.without(Access::remote_read).empty() ? DmaDirection::read : DmaDirection::write;
+
+    u64 offset = address - entry->iova;
+    if (entry->region) {
+        offset += entry->region_offset;
+        entry = entry->region.get();
+    }
+    for (const u64 end = offset + length; offset != end;) {
+        const PageMap::Extent run = entry->kind == KeyKind::dma
+                                        ? PageMap::Extent{hw::DmaAddress{offset}, length}
+                                        : entry->pages.extent(offset, end - offset);
+        if (!into.append(board_, run, direction)) [[unlikely]]
+            return fail(Cause::unreachable_memory);
+        offset += run.length;
+    }
+    return {};
+}
+
+Checked<> Keys::map(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,
+                    Pieces& into) const {
+    for (const hw::Sge& sge : sges) {
+        const u32 skipped = std::min<u32>(offset, sge.length);
+        const u32 taken = std::min(length, sge.length - skipped);
+        NOHCA_TRY(map(sge.key, sge.address + skipped, taken, use, into));
+        offset -= skipped;
+        length -= taken;
+        if (length == 0)
+            break;
+    }
+    if (length != 0) [[unlikely]]
+        return fail(Cause::receive_too_short);
+    return {};
+}
+
+bool Keys::host_can_copy(std::span<const hw::Sge> sges, u32 length, const Use& use) const {
+    if (length == 0 || sges.empty() || sges[0].length < length)
+        return false;
+    const auto entry = find(sges[0].key, sges[0].address, length, use);
+    return entry && (*entry)->iova_is_virtual;
+}
+
+Checked<> Keys::bind(const hw::SendHeader& header, const hw::BindSegment& segment, const Use& use) {
+    Entry* window = NOHCA_TRY(slot_of(header.key, use));
+    const Flags<Access> rights = segment.access;
+    const bool type_1 = window->kind == KeyKind::window_1;
+    if (!window->is_window() || segment.window_type != (type_1 ? 1 : 2))
+        return fail(Cause::wrong_kind_of_key);
+    if (!type_1 && window->valid)
+        return fail(Cause::key_in_use);
+    if (type_1 ? rights.has(Access::zero_based) : segment.length == 0)
+        return fail(Cause::bad_descriptor);
+
+    Entry* region = nullptr;
+    if (segment.length != 0) {
+        Flags<Access> needed = Access::bind;
+        needed.set(Access::local_write, hw::needs_local_write(rights));
+        region = NOHCA_TRY(
+            find(segment.region, header.address, segment.length, {use.pd, use.qp, needed}));
+        if (region->kind != KeyKind::region)
+            return fail(Cause::wrong_kind_of_key);
+        window->region_offset = header.address - region->iova;
+    }
+    window->make_valid(header.key, rights, header.address, segment.length);
+    window->valid = region != nullptr;
+    window->region.reset(region);
+    window->qp = use.qp;
+    return {};
+}
+
+Checked<> Keys::fast_register(const hw::SendHeader& header, const hw::FastRegisterSegment& segment,
+                              const Use& use) {
+    // Only the kernel's PDs have keys of this kind, so only the kernel gets to name pages.
+    Entry* entry = NOHCA_TRY(slot_of(header.key, use));
+    if (entry->kind != KeyKind::fast)
+        return fail(Cause::wrong_kind_of_key);
+    if (entry->valid)
+        return fail(Cause::key_in_use);
+    if (!is_consistent(segment.access))
+        return fail(Cause::key_lacks_access);
+    if (!entry->pages.refill(board_, segment, header.address))
+        return fail(Cause::bad_page_list);
+    entry->make_valid(header.key, segment.access, header.address, segment.length);
+    return {};
+}
+
+Checked<> Keys::invalidate(hw::Key key, const Use& use, bool by_peer) {
+    Entry* entry = NOHCA_TRY(slot_of(key, use));
+    if (entry->kind != KeyKind::fast && entry->kind != KeyKind::window_2)
+        return fail(Cause::wrong_kind_of_key);
+    if (!entry->valid)
+        return {};
+    if (entry->key != key)
+        return fail(Cause::stale_key);
+    if (by_peer && entry->is_window() && entry->qp != use.qp)
+        return fail(Cause::window_of_other_qp);
+    if (by_peer && !entry->access.has_any(hw::remote_access))
+        return fail(Cause::key_lacks_access);
+    entry->valid = false;
+    entry->region.reset();
+    return {};
+}
+
+} // namespace nohca::firmware

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The key table: regions and windows, and the check that every access to them passes.
+#pragma once
+
+#include <nohca/hw/commands.hpp>
+
+#include "dma.hpp"
+#include "domains.hpp"
+#include "limits.hpp"
+
+namespace nohca::firmware {
+
+using hw::Access;
+using hw::Cause;
+
+/// How a step on the data path ends.
+template <class T = void>
+using Checked = std::expected<T, Cause>;
+
+/// Who wants to reach memory, and for what. No access at all is a local read.
+struct Use {
+    const Pd* pd;
+    hw::QpNum qp;
+    Flags<Access> access;
+};
+
+/// Keeps keys from being guessed: a secret permutation of the table's numbers.
+class KeyScrambler {
+public:
+    explicit KeyScrambler(Board& board);
+
+    hw::Key key_for(u32 number, u8 tag) const {
+        return hw::Key{((mix(number * forward_[0]) * forward_[1]) ^ secret_) << 8 | tag};
+    }
+
+    u32 number_in(hw::Key key) const {
+        return (mix((raw(key) >> 8 ^ secret_) * backward_[1]) * backward_[0]) & mask;
+    }
+
+private:
+    static constexpr u32 mask = 0xffffff;
+
+    /// Its own inverse, on 24 bits.
+    static u32 mix(u32 value) { return (value & mask) ^ (value & mask) >> 12; }
+
+    std::array<u32, 2> forward_;
+    std::array<u32, 2> backward_;
+    u32 secret_;
+};
+
+class Keys : Pinned {
+public:
+    explicit Keys(Board& board) : board_(board), scrambler_(board), table_(board) {}
+    ~Keys();
+
+    u32 size() const { return table_.size(); }
+
+    Outcome<hw::Key> create(Pd* pd, const hw::CreateKey& command);
+    Outcome<> destroy(hw::Key key);
+
+    // An empty range needs no key. A caller that gets an error has touched nothing.
+    Checked<> check(hw::Key key, u64 address, u64 length, const Use& use) const;
+    Checked<> check(std::span<const hw::Sge> sges, const Use& use) const;
+    Checked<> map(hw::Key key, u64 address, u32 length, const Use& use, Pieces& into) const;
+    /// Maps `length` bytes that start `offset` bytes into the list, which has to hold them.
+    Checked<> map(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,
+                  Pieces& into) const;
+
+    /// Whether the list's owner can store `length` bytes to it with one plain copy.
+    bool host_can_copy(std::span<const hw::Sge> sges, u32 length, const Use& use) const;
+
+    // The work requests that change keys. Only the PD and the QP of `use` count.
+    Checked<> bind(const hw::SendHeader& header, const hw::BindSegment& segment, const Use& use);
+    Checked<> fast_register(const hw::SendHeader& header, const hw::FastRegisterSegment& segment,
+                            const Use& use);
+    Checked<> invalidate(hw::Key key, const Use& use, bool by_peer);
+
+private:
+    struct Entry : Object {
+        Entry(u32 assigned, Pd* owner, PageMap map)
+            : Object(assigned), pd(owner), pages(std::move(map)) {}
+
+        bool is_window() const {
+            return kind == hw::KeyKind::window_1 || kind == hw::KeyKind::window_2;
+        }
+        bool covers(u64 address, u64 bytes) const {
+            return address >= iova && bytes <= length && address - iova <= length - bytes;
+        }
+        void make_valid(hw::Key new_key, Flags<Access> rights, u64 address, u64 bytes);
+
+        hw::Key key{};
+        hw::KeyKind kind{};
+        bool valid = false;
+        bool iova_is_virtual = false;
+        Flags<Access> access{};
+        Held<Pd> pd;
+        u64 iova = 0;
+        u64 length = 0;
+        PageMap pages;
+
+        // A bound window
+        Held<Entry> region;
+        u64 region_offset = 0;
+        hw::QpNum qp{};
+    };
+
+    Checked<Entry*> slot_of(hw::Key key, const Use& use) const;
+    Checked<Entry*> find(hw::Key key, u64 address, u64 length, const Use& use) const;
+
+    Board& board_;
+    KeyScrambler scrambler_;
+    Table<Entry, limits::keys> table_;
+};
+
+} // namespace nohca::firmware

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// This firmware's limits, beyond those of the descriptor formats. QueryDevice reports them.
+#pragma once
+
+#include <nohca/hw/registers.hpp>
+
+namespace nohca::firmware::limits {
+
+inline constexpr u32 contexts = hw::doorbell_bar_size >> 12;
+inline constexpr u32 pds = 1U << 16;
+inline constexpr u32 keys = 1U << 20;
+inline constexpr u32 cqs = 1U << 17;
+inline constexpr u32 qps = 1U << 16;
+inline constexpr u32 srqs = 1U << 16;
+inline constexpr u64 region_size = u64{1} << 40;
+inline constexpr u32 reads = 128;
+inline constexpr u32 fast_pages = 512;
+inline constexpr u32 gids = 128;
+inline constexpr u32 groups = 256;
+inline constexpr u32 group_members = 64;
+inline constexpr u32 event_depth = 1U << 20;
+inline constexpr u32 interface_mtu = 9216;
+
+/// The shortest QP timeout, about 4 ms: software cannot promise an answer sooner.
+inline constexpr u8 ack_delay = 10;
+
+} // namespace nohca::firmware::limits

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Addresses and multicast groups, and sorting what arrives by them.
+#include "adapter.hpp"
+#include "roce.hpp"
+
+namespace nohca::firmware {
+
+namespace {
+
+constexpr u32 min_interface_mtu = 68;
+constexpr u32 ethernet_header_size = 14;
+constexpr u16 max_vlan = 4095;
+
+/// The rule that Linux and other adapters follow, so both directions of a flow get the same port.
+u16 udp_source_port(u32 flow_label, hw::QpNum from, hw::QpNum to) {
+    if (flow_label == 0) {
+        u64 product = u64{raw(from)} * raw(to);
+        product ^= product >> 20;
+        flow_label = static_cast<u32>(product ^ product >> 40) & 0xfffff;
+    }
+    return static_cast<u16>(0xc000 | ((flow_label & 0x3fff) ^ flow_label >> 14));
+}
+
+} // namespace
+
+Outcome<> Port::configure(const hw::SetPort& command) {
+    if (command.interface_mtu < min_interface_mtu || hw::is_multicast(command.mac))
+        return bad_argument(hw::Detail::attribute);
+    if (command.ethernet_qp != hw::QpNum::none &&
+        NOHCA_TRY(adapter_.qps.named(command.ethernet_qp))->type != hw::QpType::ethernet)
+        return bad_argument(hw::Detail::attribute);
+    mac_ = command.mac;
+    flags_ = command.flags;
+    datagram_mtu_ = hw::bytes_in(hw::path_mtu_for(command.interface_mtu));
+    ethernet_qp_ = command.ethernet_qp;
+    return {};
+}
+
+Outcome<> Port::set_gid(const hw::SetGid& command) {
+    const bool clearing = command.gid == hw::Gid{};
+    if (command.index >= addresses_.size() ||
+        (!clearing && command.vlan > max_vlan && command.vlan != hw::no_vlan))
+        return bad_argument(hw::Detail::source_gid);
+    addresses_[command.index] =
+        clearing ? Address{} : Address{command.gid, command.mac, command.vlan};
+    addresses_used_ = std::max(addresses_used_, command.index + 1);
+    return {};
+}
+
+void Port::set_link(bool up) {
+    if (std::exchange(link_up_, up) != up)
+        adapter_.events.raise(event_, hw::EventType::port_changed);
+}
+
+const Port::Address* Port::own(const hw::Gid& gid, u16 preferred_vlan) const {
+    const Address* found = nullptr;
+    for (const Address& address : addresses()) {
+        if (address.gid == gid && (!found || address.vlan == preferred_vlan))
+            found = &address;
+    }
+    return gid == hw::Gid{} ? nullptr : found;
+}
+
+bool Port::listens_to(const hw::Mac& mac) const {
+    return mac == mac_ || hw::is_multicast(mac) ||
+           std::ranges::any_of(addresses(), [&](const Address& own) { return own.mac == mac; });
+}
+
+std::optional<Route> Port::route(const hw::AddressVector& path, hw::QpNum from,
+                                 hw::QpNum to) const {
+    if (path.source_index >= addresses_used_)
+        return std::nullopt;
+    const Address& source = addresses_[path.source_index];
+    if (source.gid == hw::Gid{} || hw::is_ipv4(source.gid) != hw::is_ipv4(path.destination))
+        return std::nullopt;
+
+    const u32 flow_label = path.flow_label & 0xfffff;
+    const Address* loopback = own(path.destination, source.vlan);
+    return Route{
+        .source = source.gid,
+        .destination = path.destination,
+        .source_mac = source.mac,
+        .destination_mac = loopback ? mac_ : path.destination_mac,
+        .vlan = loopback ? loopback->vlan : source.vlan,
+        .udp_source_port = path.udp_source_port != 0 ? path.udp_source_port.get()
+                                                     : udp_source_port(flow_label, from, to),
+        .flow_label = flow_label,
+        .priority = static_cast<u8>(path.service_level & 7),
+        .traffic_class = path.traffic_class,
+        .hop_limit = path.hop_limit,
+    };
+}
+
+Port::Group* Port::group(const hw::Gid& gid) {
+    for (Group& candidate : group_list_) {
+        if (candidate.gid == gid)
+            return &candidate;
+    }
+    return nullptr;
+}
+
+Outcome<> Port::join(const hw::Gid& gid, hw::QpNum qp) {
+    if (!hw::is_multicast(gid))
+        return bad_argument(hw::Detail::attribute);
+    Group* joined = group(gid);
+    if (!joined) {
+        joined = NOHCA_TRY(groups_.add(gid));
+        group_list_.push_back(*joined);
+    }
+    auto* place = std::ranges::find(joined->members, qp);
+    if (place == joined->members.end())
+        place = std::ranges::find(joined->members, hw::QpNum::none);
+    if (place == joined->members.end())
+        return refuse(hw::Status::no_resources, hw::Detail::object_limit);
+    *place = qp;
+    return {};
+}
+
+bool Port::remove(Group& group, hw::QpNum qp) {
+    auto* place = std::ranges::find(group.members, qp);
+    if (place == group.members.end())
+        return false;
+    *place = hw::QpNum::none;
+    if (std::ranges::count(group.members, hw::QpNum::none) == limits::group_members)
+        return groups_.erase(group).has_value();
+    return true;
+}
+
+Outcome<> Port::leave(const hw::Gid& gid, hw::QpNum qp) {
+    Group* left = group(gid);
+    if (!left || !remove(*left, qp))
+        return bad_argument(hw::Detail::no_such_object);
+    return {};
+}
+
+void Port::leave_all(hw::QpNum qp) {
+    groups_.for_each([&](Group& group) { remove(group, qp); });
+}
+
+u32 Port::transmit(const Burst& burst) {
+    const u32 taken = up() ? adapter_.board.transmit(burst) : burst.packets;
+    if (taken == 0)
+        return 0;
+    adapter_.counters.add(Counter::tx_packets, taken);
+    adapter_.counters.add(Counter::tx_bytes,
+                          taken == burst.packets ? burst.length : taken * burst.mtu);
+    if (burst.destination_qp == hw::QpNum::multicast ||
+        (!up() && burst.route->destination_mac == mac_))
+        deliver(burst);
+    return taken;
+}
+
+bool Port::transmit_frame(Gather frame, u32 length) {
+    if (!up() || length < ethernet_header_size)
+        return true;
+    const bool taken = adapter_.board.transmit_frame(frame, length);
+    adapter_.counters.add(Counter::tx_frames, taken ? 1 : 0);
+    return taken;
+}
+
+void Port::receive(const Burst& burst) {
+    if (up() && listens_to(burst.route->destination_mac))
+        deliver(burst);
+}
+
+void Port::deliver(const Burst& burst) {
+    Counters& counters = adapter_.counters;
+    counters.add(Counter::rx_packets, burst.packets);
+    counters.add(Counter::rx_bytes, burst.length);
+
+    // The top bit only tells a full member of the partition from a limited one.
+    if ((burst.pkey | 0x8000) != hw::default_pkey)
+        return counters.add(Counter::rx_bad_keys);
+    if (burst.destination_qp == hw::QpNum::multicast)
+        return deliver_multicast(burst);
+
+    // A connected QP checks the addresses against its own path.
+    const Route& route = *burst.route;
+    bool addressed = true;
+    if (burst.service == Service::ud) {
+        const Address* address = own(route.destination, route.vlan);
+        addressed = address && address->vlan == route.vlan;
+    }
+    Qp* qp = adapter_.qps.find(raw(burst.destination_qp));
+    if (!addressed || !qp || !qp->receive(burst))
+        counters.add(Counter::rx_misaddressed, burst.packets);
+}
+
+void Port::deliver_multicast(const Burst& burst) {
+    const Group* joined = group(burst.route->destination);
+    if (!joined)
+        return;
+    for (const hw::QpNum member : joined->members) {
+        if (Qp* qp = adapter_.qps.find(raw(member)))
+            qp->receive(burst);
+    }
+}
+
+void Port::receive_frame(ConstBytes frame) {
+    if (!up() || frame.size() < ethernet_header_size)
+        return;
+    const bool ours = listens_to(load_from<hw::Mac>(frame.data()));
+    if (ours) {
+        roce::Packet packet;
+        const auto parsed = packet.parse_frame(frame);
+        if (parsed)
+            return deliver(packet.burst());
+        if (parsed.error() != roce::Reject::not_roce)
+            return adapter_.count_rejected(parsed.error());
+    }
+    if (ours || flags_.has(hw::PortFlag::promiscuous)) {
+        Qp* qp = adapter_.qps.find(raw(ethernet_qp_));
+        const bool received = qp && qp->receive_frame(frame);
+        adapter_.counters.add(received ? Counter::rx_frames : Counter::rx_frames_dropped);
+    }
+}
+
+} // namespace nohca::firmware

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The Ethernet port: its addresses, and the way from a burst to its QP.
+#pragma once
+
+#include <nohca/base/list.hpp>
+
+#include "events.hpp"
+#include "limits.hpp"
+#include "table.hpp"
+
+namespace nohca::firmware {
+
+struct Adapter;
+
+class Port : Pinned {
+public:
+    Port(Adapter& adapter, Board& board, const hw::Mac& mac, bool link_up)
+        : adapter_(adapter), mac_(mac), link_up_(link_up), groups_(board) {}
+
+    const hw::Mac& mac() const { return mac_; }
+    bool link_up() const { return link_up_; }
+    u32 max_datagram() const { return datagram_mtu_; }
+
+    Outcome<> configure(const hw::SetPort& command);
+    Outcome<> set_gid(const hw::SetGid& command);
+    void set_link(bool up);
+
+    Outcome<> join(const hw::Gid& gid, hw::QpNum qp);
+    Outcome<> leave(const hw::Gid& gid, hw::QpNum qp);
+    void leave_all(hw::QpNum qp);
+
+    /// The headers for a path, or nothing if its source GID is missing or of the other IP version.
+    std::optional<Route> route(const hw::AddressVector& path, hw::QpNum from, hw::QpNum to) const;
+
+    /// Returns how many packets were taken. While the port is down they are lost.
+    u32 transmit(const Burst& burst);
+    bool transmit_frame(Gather frame, u32 length);
+
+    void receive(const Burst& burst);
+    void receive_frame(ConstBytes frame);
+
+private:
+    struct Address {
+        hw::Gid gid;
+        hw::Mac mac;
+        u16 vlan;
+    };
+
+    struct Group : Object, Link<Group> {
+        Group(u32 assigned, const hw::Gid& address) : Object(assigned), gid(address) {}
+
+        const hw::Gid gid;
+        std::array<hw::QpNum, limits::group_members> members{}; ///< `none` is a free place
+    };
+
+    bool up() const { return link_up_ && flags_.has(hw::PortFlag::enabled); }
+    std::span<const Address> addresses() const { return {addresses_.data(), addresses_used_}; }
+    const Address* own(const hw::Gid& gid, u16 preferred_vlan) const;
+    bool listens_to(const hw::Mac& mac) const;
+    Group* group(const hw::Gid& gid);
+    bool remove(Group& group, hw::QpNum qp);
+    void deliver(const Burst& burst);
+    void deliver_multicast(const Burst& burst);
+
+    Adapter& adapter_;
+    hw::Mac mac_;
+    bool link_up_;
+    Flags<hw::PortFlag> flags_{};
+    u32 datagram_mtu_ = hw::bytes_in(hw::Mtu::bytes_1024);
+    hw::QpNum ethernet_qp_ = hw::QpNum::none;
+    EventSource event_{0};
+
+    std::array<Address, limits::gids> addresses_{};
+    u32 addresses_used_ = 0; ///< no entry from here on has ever been set
+    List<Group> group_list_;
+    Table<Group, limits::groups> groups_;
+};
+
+} // namespace nohca::firmware

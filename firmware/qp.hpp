@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A queue pair: its state and attributes, and what its two halves share.
+#pragma once
+
+#include "cq.hpp"
+#include "responder.hpp"
+
+namespace nohca::firmware {
+
+struct Scheduled;
+struct Stalled;
+
+class Qp : public Object, public Link<Scheduled>, public Link<Stalled> {
+public:
+    /// All that can fail in making a QP has been done when these exist.
+    struct Parts {
+        Pd* pd;
+        Cq* send_cq;
+        Cq* receive_cq;
+        Srq* srq;
+        PageMap memory;
+        Array<Requester::Pending> pending;
+        Array<hw::Sge> receive_sges;
+    };
+
+    Qp(u32 assigned, Adapter& adapter, const hw::CreateQp& command, Parts&& parts);
+
+    const hw::QpType type;
+
+    hw::QpNum name() const { return hw::QpNum{number}; }
+    const Context& context() const { return *pd_->context; }
+    hw::QpState state() const { return attributes_.state; }
+    const hw::QpAttributes& attributes() const { return attributes_; }
+
+    // Commands, in qp_modify.cpp
+    Outcome<> modify(Flags<hw::QpField> fields, const hw::QpAttributes& wanted);
+    hw::QpAttributes query() const;
+    void reset();
+
+    // The scheduler
+    Turn run();
+    void announce_awake();
+    /// Tells the host that posts need a wake-up again. False if one came first.
+    bool fall_asleep();
+    Time last_worked = 0;
+
+    // The port. False if the QP does not take it.
+    bool receive(const Burst& burst);
+    bool receive_frame(ConstBytes frame);
+
+    // The two halves
+    bool sending() const { return state() == hw::QpState::rts || state() == hw::QpState::sqd; }
+    bool receiving() const { return state() >= hw::QpState::rtr && state() != hw::QpState::error; }
+    bool replying() const { return receiving() || owes_nak_; }
+    u32 mtu() const { return 1U << mtu_shift_; }
+    u32 packets_for(u32 length) const { return length == 0 ? 1 : ((length - 1) >> mtu_shift_) + 1; }
+    Use use(Flags<Access> access = {}) const { return {pd_.get(), name(), access}; }
+    const Cq& send_cq() const { return *send_cq_; }
+    const Cq& receive_cq() const { return *receive_cq_; }
+
+    /// One empty packet to the peer, for the caller to fill in.
+    Burst burst(Operation operation, hw::Psn psn) const {
+        return {.route = &route_,
+                .packets = 1,
+                .mtu = mtu(),
+                .service = service_,
+                .operation = operation,
+                .flags = {BurstFlag::first, BurstFlag::last},
+                .pkey = hw::default_pkey,
+                .destination_qp = attributes_.remote_qp,
+                .psn = psn};
+    }
+
+    // A QP whose CQ has overrun fails, and these return false.
+    bool complete_send(hw::Completion completion, ConstBytes payload);
+    bool complete_receive(hw::Completion completion, ConstBytes extra, bool solicited);
+
+    // Failing only changes the state, and the flush follows in the QP's next turn. So either half
+    // may do it at any point, also while the other is in the middle of a call.
+    void fail(std::optional<hw::EventType> event);
+    /// The same, but the peer still gets the replies and the NAK that it is owed.
+    void fail_request(std::optional<hw::EventType> event);
+    void send_failed();
+    void check_drained();
+    void raise(hw::EventType event);
+
+private:
+    Outcome<> validate(Flags<hw::QpField> fields, const hw::QpAttributes& wanted) const;
+    void assign(Flags<hw::QpField> fields, const hw::QpAttributes& wanted);
+    void enter(hw::QpState next);
+    void announce_receives_awake() const;
+
+    Adapter& adapter_;
+    Held<Pd> pd_;
+    Held<Cq> send_cq_;
+    Held<Cq> receive_cq_;
+    u32 send_owner_;
+    u32 receive_owner_;
+    PageMap memory_;
+    EventSource events_;
+
+    hw::QpAttributes attributes_{};
+    Route route_{};
+    Service service_;
+    u8 mtu_shift_ = 12;
+    bool established_ = false;
+    bool owes_nak_ = false;
+    bool announced_awake_ = false;
+    u32 naps_ = 0;
+
+    Requester requester_;
+    Responder responder_;
+};
+
+} // namespace nohca::firmware

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Changing a QP's state and attributes on the host's command.
+#include "adapter.hpp"
+
+namespace nohca::firmware {
+
+using hw::QpField;
+using hw::QpState;
+
+Outcome<> Qp::validate(Flags<QpField> fields, const hw::QpAttributes& wanted) const {
+    const QpState next = fields.has(QpField::state) ? wanted.state : state();
+    if (!hw::transition_allowed(type, state(), next, fields) ||
+        (fields.has(QpField::current_state) && wanted.current_state != state()))
+        return bad_argument(hw::Detail::transition);
+
+    const auto exceeds = [&](QpField field, u32 value, u32 limit) {
+        return fields.has(field) && value > limit;
+    };
+    if (exceeds(QpField::path_mtu, raw(wanted.path_mtu) - 1U, raw(hw::Mtu::bytes_4096) - 1) ||
+        exceeds(QpField::timeout, wanted.timeout, 31) ||
+        exceeds(QpField::retry_count, wanted.retry_count, 7) ||
+        exceeds(QpField::rnr_retry, wanted.rnr_retry, 7) ||
+        exceeds(QpField::min_rnr_timer, wanted.min_rnr_timer, 31) ||
+        exceeds(QpField::max_reads_out, wanted.max_reads_out, limits::reads) ||
+        exceeds(QpField::max_reads_in, wanted.max_reads_in, limits::reads) ||
+        exceeds(QpField::remote_qp, raw(wanted.remote_qp.get()), raw(hw::QpNum::multicast) - 1))
+        return bad_argument(hw::Detail::attribute);
+    if (fields.has(QpField::max_reads_in) && responder_.replies.owes_data())
+        return refuse(hw::Status::busy, hw::Detail::in_use);
+    return {};
+}
+
+void Qp::assign(Flags<QpField> fields, const hw::QpAttributes& wanted) {
+    const auto take = [&](QpField field, auto member) {
+        if (fields.has(field))
+            attributes_.*member = wanted.*member;
+    };
+    using Attributes = hw::QpAttributes;
+    take(QpField::access, &Attributes::access);
+    take(QpField::qkey, &Attributes::qkey);
+    take(QpField::path, &Attributes::path);
+    take(QpField::path_mtu, &Attributes::path_mtu);
+    take(QpField::timeout, &Attributes::timeout);
+    take(QpField::retry_count, &Attributes::retry_count);
+    take(QpField::rnr_retry, &Attributes::rnr_retry);
+    take(QpField::min_rnr_timer, &Attributes::min_rnr_timer);
+    take(QpField::max_reads_out, &Attributes::max_reads_out);
+    take(QpField::max_reads_in, &Attributes::max_reads_in);
+    take(QpField::remote_qp, &Attributes::remote_qp);
+    attributes_.notify_drained = fields.has(QpField::notify_drained) ? wanted.notify_drained : 0;
+
+    if (fields.has(QpField::path_mtu))
+        mtu_shift_ = static_cast<u8>(std::countr_zero(hw::bytes_in(wanted.path_mtu)));
+    // Programs pass random numbers as PSNs, and adapters keep the low bits.
+    if (fields.has(QpField::receive_psn))
+        responder_.start(wanted.receive_psn.get() + 0);
+    if (fields.has(QpField::send_psn))
+        requester_.start(wanted.send_psn.get() + 0);
+}
+
+Outcome<> Qp::modify(Flags<QpField> fields, const hw::QpAttributes& wanted) {
+    // Memory comes first: the state can change while the board looks for it.
+    const bool new_replies =
+        fields.has(QpField::max_reads_in) && wanted.max_reads_in != attributes_.max_reads_in;
+    auto replies = NOHCA_TRY(Replies::storage_for(
+        adapter_.board, new_replies ? std::min<u32>(wanted.max_reads_in, limits::reads) : 0));
+
+    NOHCA_TRY(validate(fields, wanted));
+    if (fields.has(QpField::path)) {
+        const auto& peer = fields.has(QpField::remote_qp) ? wanted : attributes_;
+        const std::optional<Route> route = adapter_.port.route(wanted.path, name(), peer.remote_qp);
+        if (!route)
+            return bad_argument(hw::Detail::source_gid);
+        route_ = *route;
+    }
+    assign(fields, wanted);
+    if (new_replies)
+        responder_.replies.restart(std::move(replies));
+    if (fields.has(QpField::state))
+        enter(wanted.state);
+    return {};
+}
+
+void Qp::enter(QpState next) {
+    if (next == QpState::reset)
+        return reset();
+    if (next == QpState::error) {
+        // The owner may have seen a receive complete, so its peer is due the acknowledgement.
+        responder_.replies.run();
+        fail(std::nullopt);
+        run();
+        return;
+    }
+    if (next != state())
+        attributes_.draining = next == QpState::sqd ? 1 : 0;
+    attributes_.state = next;
+    if (next == QpState::sqd)
+        check_drained();
+    if (next == QpState::rts)
+        adapter_.scheduler.wake(*this);
+}
+
+void Qp::reset() {
+    responder_.replies.run();
+    requester_.reset();
+    responder_.reset();
+    attributes_ = {};
+    established_ = owes_nak_ = false;
+    announce_receives_awake();
+}
+
+hw::QpAttributes Qp::query() const {
+    hw::QpAttributes current = attributes_;
+    current.current_state = state();
+    current.send_psn = requester_.next_psn();
+    current.receive_psn = responder_.expected_psn();
+    return current;
+}
+
+} // namespace nohca::firmware

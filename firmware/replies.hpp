@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// What an RC responder owes its peer, in PSN order: read data, atomic results, one acknowledgement.
+#pragma once
+
+#include "requester.hpp"
+
+namespace nohca::firmware {
+
+/// Replies wait here for the QP's turn, so that receiving never calls back into sending.
+class Replies {
+public:
+    /// The response to a read or an atomic. A read holds no data, only where to find it.
+    struct Reply {
+        u64 value;   ///< the next address of a read; the result of an atomic
+        hw::Psn psn; ///< of the next packet
+        u32 packets;
+        u32 length;
+        hw::Key key;
+        u32 msn;
+        bool atomic;
+        bool started;
+        bool replay; ///< for a duplicate request
+    };
+
+    /// Room for `max_reads` replies, and as many past atomics.
+    static Outcome<Array<Reply>> storage_for(Board& board, u32 max_reads);
+
+    Replies(Adapter& adapter, Qp& qp) : adapter_(adapter), qp_(qp) {}
+
+    /// Forgets everything, and takes other storage.
+    void restart(Array<Reply> storage);
+    void clear();
+
+    bool owes() const { return head_ != tail_ || acknowledgement_; }
+    bool owes_data() const { return head_ != tail_; }
+    bool owes_acknowledgement() const { return acknowledgement_.has_value(); }
+
+    /// Replaces the acknowledgement that is owed: the newer one implies it.
+    void acknowledge(u8 syndrome, hw::Psn psn, u32 msn) { acknowledgement_ = {syndrome, psn, msn}; }
+
+    /// False if the peer has more reads and atomics in flight than agreed.
+    bool make_room();
+    void add(const Reply& reply);
+
+    /// Answers a duplicate, in place of the replies from its PSN on: the peer has gone back.
+    void replay(Reply reply);
+    const Reply* past_atomic(hw::Psn psn) const;
+
+    Turn run();
+
+private:
+    struct Acknowledgement {
+        u8 syndrome;
+        hw::Psn psn;
+        u32 msn;
+    };
+
+    u32 capacity() const { return storage_.size() / 2; }
+    Reply& queued(u32 index) const { return storage_[index & (capacity() - 1)]; }
+    Reply& past(u32 index) const { return storage_[capacity() + (index & (capacity() - 1))]; }
+    bool send(Reply& reply);
+
+    Adapter& adapter_;
+    Qp& qp_;
+    Array<Reply> storage_; ///< the queue, then the past atomics
+    u32 head_ = 0;
+    u32 tail_ = 0;
+    u32 atomics_ = 0;
+    std::optional<Acknowledgement> acknowledgement_;
+};
+
+} // namespace nohca::firmware

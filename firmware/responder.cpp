@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Taking the peer's requests exactly once and in order, and deciding what to answer.
+#include "adapter.hpp"
+
+namespace nohca::firmware {
+
+void Responder::reset() {
+    // The host would otherwise never get this tag back.
+    if (srq_ && receive_.held)
+        flush_receive();
+    receive_.held = false;
+    queue_.restart();
+    replies.clear();
+    replies.restart({});
+    message_.reset();
+    strayed_.reset();
+    expected_ = hw::Psn{};
+    msn_ = 0;
+    last_wqe_reported_ = false;
+}
+
+void Responder::receive_reliable(const Burst& request) {
+    const u32 ahead = distance(expected_, request.psn);
+    if (ahead > hw::psn_mask / 2)
+        return receive_duplicate(request);
+    if (ahead != 0) {
+        adapter_.counters.add(Counter::rx_out_of_sequence, request.packets);
+        return receive_out_of_order(ahead);
+    }
+
+    strayed_.reset();
+    const Verdict verdict = execute(request);
+    if (!verdict) [[unlikely]]
+        return refuse(verdict.error());
+    if (request.operation == Operation::send || request.operation == Operation::write)
+        replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+}
+
+void Responder::receive_out_of_order(u32 ahead) {
+    // One NAK serves all the packets behind a gap. When their PSNs step back, the peer has started
+    // again and lost that packet once more, and another NAK spares it a timeout.
+    if (!strayed_ || (ahead <= *strayed_ && !replies.owes_acknowledgement()))
+        replies.acknowledge(aeth::nak(aeth::Nak::sequence), expected_, msn_);
+    strayed_ = ahead;
+}
+
+void Responder::receive_duplicate(const Burst& request) {
+    adapter_.counters.add(Counter::rx_duplicates, request.packets);
+    const u32 behind = distance(request.psn, expected_);
+    switch (request.operation) {
+    case Operation::read_request:
+        // A read is run again, so nothing of it has to be remembered.
+        if (request.total_length <= hw::max_message && check_right(Access::remote_read) &&
+            qp_.packets_for(request.total_length) <= behind)
+            replies.replay(read_reply(request));
+        break;
+    case Operation::compare_swap:
+    case Operation::fetch_add:
+        if (const Replies::Reply* result = replies.past_atomic(request.psn))
+            replies.replay(*result);
+        break;
+    default:
+        // A burst that is only partly old has to come again from where the new part starts.
+        if (request.packets > behind)
+            receive_out_of_order(0);
+        else if (!replies.owes_acknowledgement())
+            replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+    }
+}
+
+void Responder::receive_unreliable(const Burst& request) {
+    // After a gap, the message is lost and the next one is taken, whatever its PSN.
+    if (request.psn != expected_)
+        adapter_.counters.add(Counter::rx_out_of_sequence, request.packets);
+    if (request.psn != expected_ || request.first())
+        message_.reset();
+    expected_ = request.psn;
+
+    const Verdict verdict = execute(request);
+    if (verdict)
+        return;
+    message_.reset();
+    expected_ = request.psn + request.packets;
+    const Fault fault = verdict.error();
+    if (fault.objection == Objection::not_ready)
+        adapter_.counters.add(Counter::rx_no_receive);
+    else if (fault.objection == Objection::operation || fault.cause == Cause::receive_too_short)
+        qp_.fail(abandon_receive(fault) ? std::nullopt : std::optional(hw::EventType::qp_fatal));
+}
+
+Responder::Verdict Responder::check_form(const Burst& request) const {
+    if (request.first() ? message_.has_value()
+                        : !message_ || message_->operation != request.operation) [[unlikely]]
+        return fail(Fault{Objection::invalid, Cause::bad_sequence_of_opcodes});
+
+    // Every packet but a message's last is full, and only a message's first may be empty.
+    const u32 mtu = qp_.mtu();
+    const bool fits = request.last() ? qp_.packets_for(request.length) == request.packets &&
+                                           (request.length != 0 || request.first())
+                                     : request.length == request.packets * mtu;
+    if (!fits || (request.packets > 1 && request.mtu != mtu)) [[unlikely]]
+        return fail(Fault{Objection::invalid, Cause::bad_packet_length});
+    return {};
+}
+
+Responder::Verdict Responder::check_right(Access access) const {
+    if (!qp_.attributes().access.get().has(access)) [[unlikely]]
+        return fail(Fault{Objection::invalid, Cause::qp_lacks_access});
+    return {};
+}
+
+Responder::Verdict Responder::execute(const Burst& request) {
+    NOHCA_TRY(check_form(request));
+    if (request.operation == Operation::read_request)
+        return execute_read(request);
+    if (request.operation != Operation::send && request.operation != Operation::write)
+        return execute_atomic(request);
+
+    Message message = message_.value_or(
+        Message{request.operation, request.key, request.address, request.total_length, 0});
+    NOHCA_TRY(request.operation == Operation::send ? execute_send(request, message)
+                                                   : execute_write(request, message));
+    expected_ = expected_ + request.packets;
+    if (request.last()) {
+        message_.reset();
+        ++msn_;
+    } else {
+        message_ = message;
+    }
+    return {};
+}
+
+Replies::Reply Responder::read_reply(const Burst& request) const {
+    return {.value = request.address,
+            .psn = request.psn,
+            .packets = qp_.packets_for(request.total_length),
+            .length = request.total_length,
+            .key = request.key,
+            .msn = msn_};
+}
+
+Responder::Verdict Responder::execute_read(const Burst& request) {
+    NOHCA_TRY(check_right(Access::remote_read));
+    if (request.total_length > hw::max_message)
+        return fail(Fault{Objection::invalid, Cause::message_too_long});
+    if (!replies.make_room())
+        return fail(Fault{Objection::invalid, Cause::too_many_reads});
+    const Checked<> allowed = adapter_.keys.check(
+        request.key, request.address, request.total_length, qp_.use(Access::remote_read));
+    if (!allowed)
+        return fail(Fault{Objection::access, allowed.error()});
+
+    ++msn_;
+    const Replies::Reply reply = read_reply(request);
+    replies.add(reply);
+    expected_ = expected_ + reply.packets;
+    return {};
+}
+
+Responder::Verdict Responder::execute_atomic(const Burst& request) {
+    NOHCA_TRY(check_right(Access::remote_atomic));
+    if (request.address % sizeof(u64) != 0)
+        return fail(Fault{Objection::invalid, Cause::misaligned_atomic});
+    if (!replies.make_room())
+        return fail(Fault{Objection::invalid, Cause::too_many_reads});
+    Pieces& target = adapter_.inbound;
+    target.clear();
+    const Checked<> mapped = adapter_.keys.map(request.key, request.address, sizeof(u64),
+                                               qp_.use(Access::remote_atomic), target);
+    if (!mapped)
+        return fail(Fault{Objection::access, mapped.error()});
+    // A zero-based key can put an aligned address on a word that is not.
+    std::byte* place = target.gather()[0].data();
+    if (reinterpret_cast<std::uintptr_t>(place) % sizeof(u64) != 0)
+        return fail(Fault{Objection::invalid, Cause::misaligned_atomic});
+
+    constexpr auto little = reorder<std::endian::little, u64>;
+    auto* word = reinterpret_cast<u64*>(place);
+    u64 stored = little(request.compare);
+    if (request.operation == Operation::compare_swap) {
+        __atomic_compare_exchange_n(word, &stored, little(request.operand), false, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_SEQ_CST);
+    } else {
+        static_assert(std::endian::native == std::endian::little);
+        stored = __atomic_fetch_add(word, request.operand, __ATOMIC_SEQ_CST);
+    }
+    replies.add(
+        {.value = little(stored), .psn = request.psn, .packets = 1, .msn = ++msn_, .atomic = true});
+    expected_ = expected_ + 1;
+    return {};
+}
+
+void Responder::refuse(Fault fault) {
+    if (fault.objection == Objection::not_ready) {
+        adapter_.counters.add(Counter::tx_rnr_naks);
+        replies.acknowledge(aeth::rnr_nak(qp_.attributes().min_rnr_timer), expected_, msn_);
+        strayed_ = 0;
+        return;
+    }
+
+    struct Answer {
+        aeth::Nak nak;
+        hw::EventType event;
+    };
+    const Answer answer = fault.objection == Objection::invalid
+                              ? Answer{aeth::Nak::invalid_request, hw::EventType::qp_request_error}
+                          : fault.objection == Objection::access
+                              ? Answer{aeth::Nak::remote_access, hw::EventType::qp_access_error}
+                              : Answer{aeth::Nak::remote_operation, hw::EventType::qp_fatal};
+    replies.acknowledge(aeth::nak(answer.nak), expected_, msn_);
+    // The owner learns of it once: by the receive that failed, or else by an event.
+    qp_.fail_request(abandon_receive(fault) ? std::nullopt : std::optional(answer.event));
+}
+
+} // namespace nohca::firmware

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The receiving half of a QP: from the peer's requests to host memory and completions.
+#pragma once
+
+#include "aeth.hpp"
+#include "receive_queue.hpp"
+#include "replies.hpp"
+
+namespace nohca::firmware {
+
+class Responder {
+public:
+    Responder(Adapter& adapter, Qp& qp, const WorkRing& ring, Srq* srq, Array<hw::Sge> sges)
+        : replies(adapter, qp), adapter_(adapter), qp_(qp), queue_(ring), srq_(srq),
+          receive_{.storage = std::move(sges)} {}
+
+    const WorkRing& ring() const { return queue_.ring(); }
+    hw::Psn expected_psn() const { return expected_; }
+    bool grew() { return queue_.grew(); }
+
+    void start(hw::Psn psn) { expected_ = psn; }
+    void reset();
+    Turn flush();
+
+    // The order of requests, in responder.cpp
+    void receive_reliable(const Burst& request);
+    void receive_unreliable(const Burst& request);
+
+    // Messages that stand alone, in responder_delivery.cpp
+    void receive_datagram(const Burst& datagram);
+    bool receive_frame(ConstBytes frame);
+
+    Replies replies;
+
+private:
+    /// Why a request was not carried out. Each has its own answer to the peer.
+    enum class Objection : u8 { not_ready, invalid, access, operation };
+
+    struct Fault {
+        Objection objection;
+        Cause cause;
+    };
+
+    using Verdict = std::expected<void, Fault>;
+
+    /// The send or write that has begun and not ended.
+    struct Message {
+        Operation operation;
+        hw::Key key;
+        u64 address;
+        u32 total_length;
+        u32 received;
+    };
+
+    void receive_out_of_order(u32 ahead);
+    void receive_duplicate(const Burst& request);
+    Verdict execute(const Burst& request);
+    Verdict check_form(const Burst& request) const;
+    Verdict check_right(Access access) const;
+    Verdict execute_read(const Burst& request);
+    Verdict execute_atomic(const Burst& request);
+    Replies::Reply read_reply(const Burst& request) const;
+    void refuse(Fault fault);
+
+    Verdict execute_send(const Burst& request, Message& message);
+    Verdict execute_write(const Burst& request, Message& message);
+    Verdict claim();
+    Verdict map_receive(u32 offset, u32 length);
+    Verdict deliver_alone(ConstBytes header, Gather payload, u32 length);
+    Use receive_use() const;
+    hw::Completion completion_for(const Burst& request, u32 length) const;
+    bool complete(hw::Completion completion, ConstBytes extra, bool solicited);
+    bool abandon_receive(Fault fault);
+    void flush_receive();
+
+    Adapter& adapter_;
+    Qp& qp_;
+    ReceiveQueue queue_;
+    Held<Srq> srq_;
+    Receive receive_;
+
+    std::optional<Message> message_;
+    hw::Psn expected_{};
+    u32 msn_ = 0;
+    /// Set while the peer has been told to go back: how far ahead its last packet was.
+    std::optional<u32> strayed_;
+    bool last_wqe_reported_ = false;
+};
+
+} // namespace nohca::firmware

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Putting sends, writes, datagrams and frames into host memory, and completing receives.
+#include "adapter.hpp"
+#include "roce.hpp"
+
+namespace nohca::firmware {
+
+using hw::CompletionFlag;
+using hw::CompletionStatus;
+
+namespace {
+
+constexpr u32 flushes_per_turn = 256;
+
+} // namespace
+
+Use Responder::receive_use() const {
+    Use use = qp_.use(Access::local_write);
+    if (srq_)
+        use.pd = srq_->pd();
+    return use;
+}
+
+/// Makes sure that a receive is held. One that a lost message left behind is used again.
+Responder::Verdict Responder::claim() {
+    if (!receive_.held) {
+        const Taken taken = srq_ ? srq_->take(receive_) : queue_.take(receive_, false);
+        if (taken == Taken::none)
+            return fail(Fault{Objection::not_ready, Cause::none});
+        if (taken == Taken::broken) [[unlikely]]
+            return fail(Fault{Objection::operation, Cause::bad_descriptor});
+    }
+    if (receive_.malformed) [[unlikely]]
+        return fail(Fault{Objection::operation, Cause::bad_descriptor});
+    return {};
+}
+
+Responder::Verdict Responder::map_receive(u32 offset, u32 length) {
+    adapter_.inbound.clear();
+    const Checked<> mapped =
+        adapter_.keys.map(receive_.sges(), offset, length, receive_use(), adapter_.inbound);
+    if (mapped) [[likely]]
+        return {};
+    const bool too_short = mapped.error() == Cause::receive_too_short;
+    return fail(Fault{too_short ? Objection::invalid : Objection::operation, mapped.error()});
+}
+
+Responder::Verdict Responder::execute_send(const Burst& request, Message& message) {
+    NOHCA_TRY(claim());
+    if (request.length > hw::max_message - message.received) [[unlikely]]
+        return fail(Fault{Objection::invalid, Cause::receive_too_short});
+
+    GatherReader source(request.payload);
+    std::array<std::byte, hw::payload_capacity(hw::large_entry)> storage;
+    Bytes in_entry;
+    if (request.first() && request.last() &&
+        request.length <= qp_.receive_cq().payload_capacity() &&
+        adapter_.keys.host_can_copy(receive_.sges(), request.length, receive_use())) {
+        in_entry = std::span(storage).first(request.length);
+        source.copy_to(in_entry);
+    } else {
+        NOHCA_TRY(map_receive(message.received, request.length));
+        adapter_.inbound.fill_from(source);
+    }
+    message.received += request.length;
+    if (!request.last())
+        return {};
+
+    hw::Completion completion = completion_for(request, message.received);
+    completion.flags.set(CompletionFlag::payload, !in_entry.empty());
+    if (request.flags.has(BurstFlag::invalidate)) {
+        const Checked<> invalidated = adapter_.keys.invalidate(request.key, qp_.use(), true);
+        if (!invalidated)
+            return fail(Fault{Objection::access, invalidated.error()});
+        completion.flags.set(CompletionFlag::invalidated);
+        completion.immediate = std::bit_cast<hw::Immediate>(Le<hw::Key>(request.key));
+    }
+    if (!complete(completion, in_entry, request.flags.has(BurstFlag::solicited)))
+        return fail(Fault{Objection::operation, Cause::none});
+    return {};
+}
+
+Responder::Verdict Responder::execute_write(const Burst& request, Message& message) {
+    NOHCA_TRY(check_right(Access::remote_write));
+    const u32 left = message.total_length - message.received;
+    if (message.total_length > hw::max_message ||
+        (request.last() ? request.length != left : request.length >= left)) [[unlikely]]
+        return fail(Fault{Objection::invalid, Cause::bad_packet_length});
+    const bool notifies = request.last() && request.flags.has(BurstFlag::immediate);
+    if (notifies)
+        NOHCA_TRY(claim());
+
+    const Use use = qp_.use(Access::remote_write);
+    Checked<> allowed;
+    // A write that would leave its region anywhere does not begin.
+    if (request.first() && !request.last())
+        allowed = adapter_.keys.check(message.key, message.address, message.total_length, use);
+    adapter_.inbound.clear();
+    if (allowed)
+        allowed = adapter_.keys.map(message.key, message.address + message.received, request.length,
+                                    use, adapter_.inbound);
+    if (!allowed) [[unlikely]]
+        return fail(Fault{Objection::access, allowed.error()});
+
+    GatherReader source(request.payload);
+    adapter_.inbound.fill_from(source);
+    message.received += request.length;
+    if (notifies && !complete(completion_for(request, message.received), {},
+                              request.flags.has(BurstFlag::solicited)))
+        return fail(Fault{Objection::operation, Cause::none});
+    return {};
+}
+
+/// Fills a receive with a whole message, or drops the message. A QP of the kernel's that anyone on
+/// the network can reach must survive one that is too long, and keeps its receive for the next.
+Responder::Verdict Responder::deliver_alone(ConstBytes header, Gather payload, u32 length) {
+    const auto header_size = static_cast<u32>(header.size());
+    Verdict verdict = claim();
+    if (verdict)
+        verdict = map_receive(0, header_size + length);
+    if (!verdict) {
+        const Fault fault = verdict.error();
+        if (fault.objection == Objection::operation ||
+            (fault.objection == Objection::invalid && qp_.type == hw::QpType::ud))
+            qp_.fail(abandon_receive(fault) ? std::nullopt
+                                            : std::optional(hw::EventType::qp_fatal));
+        return verdict;
+    }
+
+    if (!header.empty()) {
+        GatherReader target(adapter_.inbound.gather());
+        for (ConstBytes rest = header; !rest.empty();) {
+            const Bytes run = target.take(rest.size());
+            __builtin_memcpy(run.data(), rest.data(), run.size());
+            rest = rest.subspan(run.size());
+        }
+        NOHCA_TRY(map_receive(header_size, length));
+    }
+    GatherReader source(payload);
+    adapter_.inbound.fill_from(source);
+    return {};
+}
+
+void Responder::receive_datagram(const Burst& datagram) {
+    if (datagram.qkey != qp_.attributes().qkey)
+        return adapter_.counters.add(Counter::rx_bad_keys);
+    if (datagram.length > hw::bytes_in(hw::Mtu::bytes_4096))
+        return adapter_.counters.add(Counter::rx_malformed);
+    if (!deliver_alone(roce::grh_of(datagram), datagram.payload, datagram.length))
+        return adapter_.counters.add(Counter::rx_no_receive);
+
+    const Route& route = *datagram.route;
+    const hw::DatagramSource source{.mac = route.source_mac,
+                                    .vlan = route.vlan,
+                                    .ip_version = hw::is_ipv4(route.source) ? u8{4} : u8{6}};
+    hw::Completion completion = completion_for(datagram, hw::grh_size + datagram.length);
+    completion.flags.set(CompletionFlag::datagram);
+    completion.source_qp = datagram.source_qp;
+    complete(completion, bytes_of(source), datagram.flags.has(BurstFlag::solicited));
+}
+
+bool Responder::receive_frame(ConstBytes frame) {
+    // A gather list is only ever read.
+    const Bytes piece{const_cast<std::byte*>(frame.data()), frame.size()};
+    const auto length = static_cast<u32>(frame.size());
+    return length <= max_burst_bytes && deliver_alone({}, {&piece, 1}, length) &&
+           complete({.byte_count = length, .opcode = hw::CompletionOpcode::receive}, {}, false);
+}
+
+hw::Completion Responder::completion_for(const Burst& request, u32 length) const {
+    hw::Completion completion{
+        .byte_count = length,
+        .source_qp = qp_.attributes().remote_qp,
+        .opcode = request.operation == Operation::write
+                      ? hw::CompletionOpcode::receive_write_immediate
+                      : hw::CompletionOpcode::receive,
+        .service_level = request.route->priority,
+    };
+    if (request.flags.has(BurstFlag::immediate)) {
+        completion.flags.set(CompletionFlag::immediate);
+        completion.immediate = request.immediate;
+    }
+    return completion;
+}
+
+bool Responder::complete(hw::Completion completion, ConstBytes extra, bool solicited) {
+    receive_.held = false;
+    completion.index = receive_.index;
+    return qp_.complete_receive(completion, extra, solicited);
+}
+
+/// Completes the receive that a failed request was using. False if there is none.
+bool Responder::abandon_receive(Fault fault) {
+    if (!receive_.held)
+        return false;
+    CompletionStatus status = CompletionStatus::local_protection;
+    if (fault.cause == Cause::receive_too_short)
+        status = CompletionStatus::local_length;
+    else if (fault.cause == Cause::bad_descriptor)
+        status = CompletionStatus::local_qp_operation;
+    else if (fault.objection == Objection::access)
+        status = CompletionStatus::local_access;
+    else if (fault.objection == Objection::invalid)
+        status = CompletionStatus::remote_invalid_request;
+    complete({.opcode = hw::CompletionOpcode::receive, .status = status, .cause = fault.cause}, {},
+             false);
+    return true;
+}
+
+void Responder::flush_receive() {
+    complete({.opcode = hw::CompletionOpcode::receive,
+              .status = CompletionStatus::flushed,
+              .cause = Cause::qp_in_error},
+             {}, false);
+}
+
+Turn Responder::flush() {
+    u32 count = 0;
+    while (count < flushes_per_turn &&
+           (receive_.held || queue_.take(receive_, false) == Taken::one)) {
+        flush_receive();
+        ++count;
+    }
+    if (srq_ && !std::exchange(last_wqe_reported_, true))
+        qp_.raise(hw::EventType::qp_last_wqe);
+    return {.worked = count != 0};
+}
+
+} // namespace nohca::firmware

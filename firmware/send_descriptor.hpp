@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The adapter's copy of a send descriptor, checked for form.
+#pragma once
+
+#include "keys.hpp"
+#include "ring.hpp"
+
+namespace nohca::firmware {
+
+class SendDescriptor {
+public:
+    /// Copies the descriptor at `index`. The header is set even if the rest is refused.
+    Checked<> fetch(const WorkRing& ring, u32 index, hw::QpType type);
+
+    const hw::SendHeader& header() const { return copy_.header; }
+    u32 length() const { return length_; }
+    bool is_inline() const { return header().flags.has(hw::SendFlag::inline_data); }
+
+    template <class Segment>
+    Segment segment() const {
+        return load_from<Segment>(bytes_of(copy_.body).data());
+    }
+
+    std::span<const hw::Sge> sges() const {
+        return std::span(copy_.body).subspan(segment_size_ / sizeof(hw::Sge), header().sge_count);
+    }
+
+    Bytes inline_data() { return bytes_of(copy_.body).subspan(segment_size_, length_); }
+
+private:
+    struct {
+        hw::SendHeader header;
+        std::array<hw::Sge, (hw::max_send_stride - sizeof(hw::SendHeader)) / sizeof(hw::Sge)> body;
+    } copy_{};
+    u32 segment_size_ = 0;
+    u32 length_ = 0;
+};
+
+inline Checked<> SendDescriptor::fetch(const WorkRing& ring, u32 index, hw::QpType type) {
+    using Unit = std::array<std::byte, hw::send_stride_unit>;
+    const Unit* first = ring.entry<Unit>(index, DmaDirection::read);
+    if (!first) [[unlikely]]
+        return fail(Cause::unreachable_memory);
+    store_to(bytes_of(copy_).data(), *first);
+    commit_to_copy();
+
+    const hw::SendOpcode opcode = header().opcode;
+    length_ = 0;
+    if (!hw::allowed_on(type, opcode)) [[unlikely]]
+        return fail(Cause::bad_opcode);
+    if (hw::is_local(opcode))
+        return {};
+
+    segment_size_ = hw::segment_size(type, opcode);
+    const u64 data =
+        is_inline() ? header().inline_length.get() : header().sge_count * sizeof(hw::Sge);
+    const u64 size = sizeof(hw::SendHeader) + segment_size_ + data;
+    if (size > ring.stride() ||
+        (is_inline() ? hw::fetches(opcode) : header().sge_count > hw::max_sges)) [[unlikely]]
+        return fail(Cause::bad_descriptor);
+    if (size > sizeof(Unit) &&
+        !ring.fetch(index, sizeof(Unit), bytes_of(copy_).first(size).subspan(sizeof(Unit))))
+        return fail(Cause::unreachable_memory);
+
+    u64 length = data;
+    if (!is_inline()) {
+        length = 0;
+        for (const hw::Sge& sge : sges())
+            length += sge.length;
+    }
+    if (length > hw::max_message) [[unlikely]]
+        return fail(Cause::message_too_long);
+    if (hw::is_atomic(opcode) && length != sizeof(u64)) [[unlikely]]
+        return fail(Cause::bad_atomic_length);
+    length_ = static_cast<u32>(length);
+    return {};
+}
+
+} // namespace nohca::firmware
