@@ -31,6 +31,7 @@ public:
 
     void lock() { lock_.lock(); }
     void unlock() { lock_.unlock(); }
+    bool try_lock() { return lock_.try_lock(); }
 
     /// `stride` is the entry size, or 0 to look it up.
     template <u32 stride = 0>
@@ -54,8 +55,16 @@ public:
 
     /// Whether `next` would surely find nothing.
     template <u32 stride = 0>
-    bool idle() const {
+    [[gnu::always_inline]] bool idle() const {
         return !ring_.template peek<stride>() && alive_.load() != 0;
+    }
+
+    /// How many entries wait in the ring. Needs the lock.
+    u32 queued() const { return ring_.count(); }
+
+    bool in_use() {
+        const Guard guard(lock_);
+        return !queues_.empty();
     }
 
     /// Gives the entries read so far back to the adapter.
@@ -91,14 +100,17 @@ public:
     /// Whether a poll would find something. After `arm`, false means that the event will come.
     bool pending() {
         const Guard guard(lock_);
-        return ring_.peek() || (alive_.load() == 0 && unflushed());
+        return pending_locked();
     }
+
+    bool pending_locked() { return ring_.peek() || (alive_.load() == 0 && unflushed()); }
 
     /// For a dead device, whose events the driver raises: whether one is due. If so, the request
     /// for it is used up.
-    bool take_event() {
-        if (!pending())
-            return false;
+    bool take_event() { return pending() && disarm(); }
+
+    /// Withdraws the request for an event, and says whether there was one.
+    bool disarm() {
         const Guard guard(arm_lock_);
         const u32 events = record_->events.load();
         if (record_->arm.load().standing(events) == hw::ArmKind::none)
@@ -202,7 +214,6 @@ private:
             std::min({entry.byte_count.get(), shadow.room, hw::payload_capacity(ring_.stride())});
         if (length == 0)
             return;
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): verbs passes pointers as integers
         auto* target = reinterpret_cast<void*>(static_cast<uintptr_t>(shadow.address));
         __builtin_memcpy(target, ring_.start_of(entry), length);
     }
@@ -258,6 +269,7 @@ private:
     }
 
     void leave(Queue& queue) {
+        clean(queue);
         owners_[queue.owner_].cq = nullptr;
         queue.unlink();
     }

@@ -6,7 +6,8 @@
 
 namespace nohca::queues {
 
-/// Locks nest in this order. Of two CQs, the one at the lower address comes first.
+/// Only a CQ's lock is held while another is taken: a second CQ's at a higher address, its own
+/// arm lock, or an SRQ's.
 enum class LockRole : u8 { send, receive, completion, arm, shared_receive, owners };
 
 /// A lock need not be able to sleep. `lock_nested` takes the second of two locks of one role.

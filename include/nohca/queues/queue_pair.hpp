@@ -49,20 +49,26 @@ public:
     void set_number(hw::QpNum number) { send_.qp_ = receive_.qp_ = number; }
 
     /// Follows the adapter into a state. RESET also cleans the CQs and restarts both rings.
+    ///
+    /// Programs post while they poll, and poll while they post. So a CQ's lock and a work queue's
+    /// are never held together here: the queues leave their CQs while their indices restart.
     void enter(hw::QpState state) {
-        const Guard sending(send_);
-        const Guard receiving(receive_);
-        send_.enter(state);
-        receive_.enter(state);
+        enter(send_, state);
+        enter(receive_, state);
         if (state != hw::QpState::reset)
             return;
 
         CqPair cqs(send_cq_, receive_cq_);
-        const Guard polling(cqs);
-        send_cq_.clean(send_);
-        receive_cq_.clean(receive_);
+        {
+            const Guard guard(cqs);
+            send_cq_.leave(send_);
+            receive_cq_.leave(receive_);
+        }
         send_.restart();
         receive_.restart();
+        const Guard guard(cqs);
+        send_cq_.join(send_);
+        receive_cq_.join(receive_);
     }
 
 private:
@@ -93,6 +99,12 @@ private:
         Cq* second_;
     };
 
+    template <class Queue>
+    static void enter(Queue& queue, hw::QpState state) {
+        const Guard guard(queue);
+        queue.enter(state);
+    }
+
     static Result<> attach(WorkQueue<Host>& queue, Cq& cq) {
         queue.owner_ = NOHCA_TRY(queue.context_.take_owner());
         const Guard guard(cq);
@@ -105,7 +117,6 @@ private:
             return;
         {
             const Guard guard(cq);
-            cq.clean(queue);
             cq.leave(queue);
         }
         queue.context_.return_owner(queue.owner_);

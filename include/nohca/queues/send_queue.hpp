@@ -68,7 +68,6 @@ public:
     /// The SGEs of a request with the inline flag: their addresses are pointers.
     [[gnu::always_inline]] Result<> set_inline(Sges sges) {
         for (const Sge& sge : sges) {
-            // NOLINTNEXTLINE(performance-no-int-to-ptr): verbs passes pointers as integers
             const auto* bytes = reinterpret_cast<const void*>(static_cast<uintptr_t>(sge.address));
             if (!append_inline(bytes, sge.length)) [[unlikely]]
                 return fail(Errno::invalid);

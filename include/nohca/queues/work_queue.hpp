@@ -22,11 +22,11 @@ public:
     void lock() { lock_.lock(); }
     void unlock() { lock_.unlock(); }
 
-    /// Hands the open batch to the adapter. hw::Attention explains the steps.
-    [[gnu::always_inline]] void commit() {
+    /// Hands the open batch to the adapter, unless it is empty. hw::Attention explains the steps.
+    [[gnu::always_inline]] bool commit() {
         const u32 staged = staged_;
         if (staged == head_) [[unlikely]]
-            return;
+            return false;
         hw::WorkRecord& record = ring_.record();
         __atomic_store_n(&head_, staged, __ATOMIC_RELEASE);
         record.producer.store(staged);
@@ -34,6 +34,7 @@ public:
         const hw::Attention attention = record.attention.load();
         if (raw(attention) % 2 == 0) [[unlikely]]
             wake(attention);
+        return true;
     }
 
     /// Forgets the open batch.
@@ -76,6 +77,7 @@ private:
     }
 
     void restart() {
+        const Guard guard(lock_);
         staged_ = head_ = tail_ = 0;
         if (ring_.depth() != 0)
             ring_.record().producer.store(0);

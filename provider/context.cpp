@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Opens and closes a context, and reads the adapter's clock.
+#include "context.hpp"
+
+#include <cstdio>
+#include <limits>
+#include <strings.h>
+#include <sys/mman.h>
+
+using namespace nohca;
+using namespace nohca::provider;
+
+Context::Context(ibv_context* context, const nohca_ib_alloc_ucontext_resp& answer, Pages status,
+                 Pages doorbell, Array<queues::Owner> owner_table)
+    : status_page(std::move(status)), doorbell_page(std::move(doorbell)),
+      owners(std::move(owner_table)),
+      shared({context, static_cast<Shared<hw::Wake>*>(doorbell_page.data())},
+             *static_cast<const Shared<u32>*>(status_page.data()), owners.span()),
+      features(Flags<hw::Feature>::from_bits(answer.features)),
+      limits{.max_cq_depth = answer.limits.max_cq_depth,
+             .max_work_depth = answer.limits.max_work_depth,
+             .max_sges = answer.limits.max_sges,
+             .max_inline = answer.limits.max_inline} {
+    static_assert(offsetof(nohca_ib_status, alive) == 0);
+}
+
+namespace {
+
+/// Lets programs that know nothing of nohcadv.h back off too.
+Result<nohcadv_backoff> backoff_from_environment() {
+    const char* value = std::getenv("NOHCA_BACKOFF");
+    if (!value || *value == '\0' || strcasecmp(value, "off") == 0)
+        return NOHCADV_BACKOFF_OFF;
+    if (strcasecmp(value, "fixed") == 0)
+        return NOHCADV_BACKOFF_FIXED;
+    if (strcasecmp(value, "adaptive") == 0)
+        return NOHCADV_BACKOFF_ADAPTIVE;
+    std::fprintf(stderr, "nohca: NOHCA_BACKOFF is '%s', not off, fixed or adaptive\n", value);
+    return fail(Errno::invalid);
+}
+
+Result<Context*> open_context(ibv_context* ibv, const nohca_ib_alloc_ucontext_resp& answer) {
+    const nohcadv_backoff backoff = NOHCA_TRY(backoff_from_environment());
+    ibv_device_attr_ex device;
+    nohca_ib_query_device_resp unused;
+    NOHCA_TRY(checked(nohca_cmd_query_device(ibv, &device, &unused)));
+    auto owners = NOHCA_TRY(Array<queues::Owner>::create(
+        static_cast<size_t>(device.orig_attr.max_qp) * queues::owners_per_qp));
+
+    Pages status = NOHCA_TRY(Pages::map(*ibv, answer.status_mmap_offset, PROT_READ));
+    Pages doorbell;
+    if ((answer.flags & NOHCA_IB_CONTEXT_WAKE_BY_CALL) == 0)
+        doorbell = NOHCA_TRY(Pages::map(*ibv, answer.doorbell_mmap_offset, PROT_WRITE));
+
+    auto context = NOHCA_TRY(
+        make<Context>(ibv, answer, std::move(status), std::move(doorbell), std::move(owners)));
+    context->default_backoff = backoff;
+    return context.release();
+}
+
+/// Many programs read only `tv_nsec` of a raw clock, so it takes the whole count where that fits.
+timespec as_raw_clock(u64 nanoseconds) {
+    constexpr u64 second = 1'000'000'000;
+    if (nanoseconds <= std::numeric_limits<long>::max())
+        return {0, static_cast<long>(nanoseconds)};
+    return {static_cast<time_t>(nanoseconds / second), static_cast<long>(nanoseconds % second)};
+}
+
+} // namespace
+
+void* nohca_open_context(ibv_context* context, const nohca_ib_alloc_ucontext_resp* answer) {
+    return pointer_or_errno(open_context(context, *answer));
+}
+
+void nohca_close_context(void* state) {
+    delete static_cast<Context*>(state);
+}
+
+int nohca_query_rt_values(ibv_context* context, ibv_values_ex* values) {
+    const Context& state = Context::from(context);
+    if ((values->comp_mask & ~u32{IBV_VALUES_MASK_RAW_CLOCK}) != 0)
+        return EINVAL;
+    if (!state.features.has(hw::Feature::timestamps))
+        return EOPNOTSUPP;
+    if (values->comp_mask == 0)
+        return 0;
+
+    ibv_device_attr_ex device;
+    nohca_ib_query_device_resp answer;
+    if (const int error = nohca_cmd_query_device(context, &device, &answer); error != 0)
+        return error;
+    if (state.shared.alive().load() == 0)
+        return EIO;
+    values->raw_clock = as_raw_clock(answer.clock);
+    return 0;
+}

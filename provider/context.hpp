@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// An open device: its limits, its status page and its doorbell.
+#pragma once
+
+#include "memory.hpp"
+
+namespace nohca::provider {
+
+struct Context : Object {
+    Context(ibv_context* context, const nohca_ib_alloc_ucontext_resp& answer, Pages status,
+            Pages doorbell, Array<queues::Owner> owner_table);
+
+    static Context& from(ibv_context* context) {
+        return *static_cast<Context*>(nohca_context_state(context));
+    }
+
+    const nohca_ib_status& status() const {
+        return *static_cast<const nohca_ib_status*>(status_page.data());
+    }
+
+    Pages status_page;
+    Pages doorbell_page;
+    Array<queues::Owner> owners;
+    queues::Context<Host> shared;
+    Flags<hw::Feature> features;
+    hw::Limits limits; ///< only those that sizing reads
+    nohcadv_backoff default_backoff = NOHCADV_BACKOFF_OFF;
+};
+
+} // namespace nohca::provider

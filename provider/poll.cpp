@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Polling, both ways: ibv_poll_cq and the lazy start/next/end. They share each field's decoder.
+#include <ctime>
+
+#include "cq.hpp"
+
+using namespace nohca;
+using namespace nohca::provider;
+
+namespace {
+
+constexpr auto wc_opcodes = [] {
+    using enum hw::SendOpcode;
+    std::array<u8, 256> table{};
+    table[raw(write)] = table[raw(write_immediate)] = IBV_WC_RDMA_WRITE;
+    table[raw(send)] = table[raw(send_immediate)] = table[raw(send_invalidate)] = IBV_WC_SEND;
+    table[raw(read)] = IBV_WC_RDMA_READ;
+    table[raw(compare_swap)] = IBV_WC_COMP_SWAP;
+    table[raw(fetch_add)] = IBV_WC_FETCH_ADD;
+    table[raw(local_invalidate)] = IBV_WC_LOCAL_INV;
+    table[raw(bind_window)] = IBV_WC_BIND_MW;
+    table[raw(hw::CompletionOpcode::receive)] = IBV_WC_RECV;
+    table[raw(hw::CompletionOpcode::receive_write_immediate)] = IBV_WC_RECV_RDMA_WITH_IMM;
+    return table;
+}();
+
+constexpr auto wc_flags = [] {
+    std::array<u8, 256> table{};
+    for (size_t bits = 0; bits < table.size(); ++bits) {
+        const auto flags = Flags<hw::CompletionFlag>::from_bits(static_cast<u8>(bits));
+        table[bits] = (flags.has(hw::CompletionFlag::datagram) ? IBV_WC_GRH : 0) |
+                      (flags.has(hw::CompletionFlag::immediate) ? IBV_WC_WITH_IMM : 0) |
+                      (flags.has(hw::CompletionFlag::invalidated) ? IBV_WC_WITH_INV : 0);
+    }
+    return table;
+}();
+
+ibv_wc_status status_of(const Polled& polled) {
+    return static_cast<ibv_wc_status>(polled.entry->status);
+}
+
+ibv_wc_opcode opcode_of(const Polled& polled) {
+    return static_cast<ibv_wc_opcode>(wc_opcodes[raw(polled.entry->opcode)]);
+}
+
+u32 vendor_err_of(const Polled& polled) {
+    return raw(polled.entry->cause);
+}
+
+u32 byte_len_of(const Polled& polled) {
+    return polled.entry->byte_count;
+}
+
+/// Immediate data stays in network order; an invalidated key is in the CPU's.
+u32 immediate_of(const Polled& polled) {
+    const hw::Completion& entry = *polled.entry;
+    return entry.flags.has(hw::CompletionFlag::invalidated)
+               ? std::bit_cast<le32>(entry.immediate).get()
+               : std::bit_cast<u32>(entry.immediate);
+}
+
+u32 qp_num_of(const Polled& polled) {
+    return raw(polled.queue->qp());
+}
+
+u32 src_qp_of(const Polled& polled) {
+    return raw(polled.entry->source_qp.get());
+}
+
+unsigned wc_flags_of(const Polled& polled) {
+    return wc_flags[polled.entry->flags.bits()];
+}
+
+u8 sl_of(const Polled& polled) {
+    return polled.entry->service_level;
+}
+
+u64 timestamp_of(const Polled& polled) {
+    return polled.entry->timestamp;
+}
+
+template <auto field>
+auto read_field(ibv_cq_ex* cq) {
+    return field(Cq::from(cq).current);
+}
+
+u64 read_wall_clock(ibv_cq_ex* cq) {
+    const Cq& self = Cq::from(cq);
+    return timestamp_of(self.current) +
+           __atomic_load_n(&self.device.status().wall_clock_offset, __ATOMIC_RELAXED);
+}
+
+[[gnu::always_inline]] inline void decode(const Polled& polled, ibv_wc& wc) {
+    wc.wr_id = polled.id;
+    wc.status = status_of(polled);
+    wc.opcode = opcode_of(polled);
+    wc.vendor_err = vendor_err_of(polled);
+    wc.byte_len = byte_len_of(polled);
+    wc.imm_data = immediate_of(polled);
+    wc.qp_num = qp_num_of(polled);
+    wc.src_qp = src_qp_of(polled);
+    wc.wc_flags = wc_flags_of(polled);
+    wc.pkey_index = 0;
+    wc.slid = 0;
+    wc.sl = sl_of(polled);
+    wc.dlid_path_bits = 0;
+}
+
+[[gnu::always_inline]] inline void sleep_for(u32 nanoseconds) {
+    if (nanoseconds == 0)
+        return;
+    const timespec time{0, static_cast<long>(nanoseconds)};
+    nanosleep(&time, nullptr);
+}
+
+template <PollVariant variant>
+struct Poller {
+    [[gnu::always_inline]] static void lock(Cq& cq) {
+        if constexpr (variant.locked)
+            cq.queue.lock();
+    }
+
+    [[gnu::always_inline]] static void unlock(Cq& cq) {
+        if constexpr (variant.locked)
+            cq.queue.unlock();
+    }
+
+    /// Ends a poll that found nothing. It sleeps without the lock.
+    [[gnu::always_inline]] static void give_up(Cq& cq) {
+        const u32 sleep_ns = cq.backoff.after_poll<variant.backoff>(false);
+        unlock(cq);
+        sleep_for(sleep_ns);
+    }
+
+    [[gnu::always_inline]] static void end(ibv_cq_ex* ibv) {
+        Cq& cq = Cq::from(ibv);
+        cq.backoff.after_poll<variant.backoff>(true);
+        cq.queue.release();
+        unlock(cq);
+    }
+
+    /// Most polls find nothing. They get a function that has next to no registers to save.
+    [[gnu::always_inline]] static int poll(Cq& cq, int most, ibv_wc* wc) {
+        lock(cq);
+        if (!cq.queue.idle<variant.entry_size>())
+            return drain(cq, most, wc);
+        give_up(cq);
+        return 0;
+    }
+
+    [[gnu::noinline]] static int drain(Cq& cq, int most, ibv_wc* wc) {
+        int count = 0;
+        for (Polled polled; count < most && cq.queue.next<variant.entry_size>(polled); ++count)
+            decode(polled, wc[count]);
+        if (count == 0) [[unlikely]]
+            give_up(cq);
+        else
+            end(&cq);
+        return count;
+    }
+
+    [[gnu::always_inline]] static bool advance(Cq& cq) {
+        if (!cq.queue.next<variant.entry_size>(cq.current))
+            return false;
+        cq.wr_id = cq.current.id;
+        cq.status = status_of(cq.current);
+        return true;
+    }
+
+    static int start(ibv_cq_ex* ibv, ibv_poll_cq_attr* attr) {
+        if (attr && attr->comp_mask != 0) [[unlikely]]
+            return EINVAL;
+        Cq& cq = Cq::from(ibv);
+        lock(cq);
+        if (advance(cq))
+            return 0;
+        give_up(cq);
+        return ENOENT;
+    }
+
+    /// Entries go back one by one, since a program may post more for each, and never end its poll.
+    static int next(ibv_cq_ex* ibv) {
+        Cq& cq = Cq::from(ibv);
+        cq.queue.release();
+        return advance(cq) ? 0 : ENOENT;
+    }
+
+    static void install_if(PollVariant wanted, Cq& cq) {
+        if (wanted != variant)
+            return;
+        cq.poll = variant == PollVariant{} ? nullptr : poll;
+        cq.start_poll = start;
+        cq.next_poll = next;
+        cq.end_poll = end;
+    }
+};
+
+template <bool locked, u32 entry_size>
+void install(PollVariant wanted, Cq& cq) {
+    Poller<PollVariant{locked, entry_size, BackoffKind::off}>::install_if(wanted, cq);
+    Poller<PollVariant{locked, entry_size, BackoffKind::fixed}>::install_if(wanted, cq);
+    Poller<PollVariant{locked, entry_size, BackoffKind::adaptive}>::install_if(wanted, cq);
+}
+
+} // namespace
+
+void Cq::poll_as(PollVariant variant) {
+    install<true, hw::small_entry>(variant, *this);
+    install<true, hw::large_entry>(variant, *this);
+    install<false, hw::small_entry>(variant, *this);
+    install<false, hw::large_entry>(variant, *this);
+
+    read_opcode = read_field<opcode_of>;
+    read_vendor_err = read_field<vendor_err_of>;
+    read_byte_len = read_field<byte_len_of>;
+    read_imm_data = read_field<immediate_of>;
+    read_qp_num = read_field<qp_num_of>;
+    read_src_qp = read_field<src_qp_of>;
+    read_wc_flags = read_field<wc_flags_of>;
+    read_sl = read_field<sl_of>;
+    read_completion_ts = read_field<timestamp_of>;
+    read_completion_wallclock_ns = read_wall_clock;
+    // RoCE has no LIDs.
+    read_slid = [](ibv_cq_ex*) { return u32{0}; };
+    read_dlid_path_bits = [](ibv_cq_ex*) { return u8{0}; };
+}
+
+void Cq::refuse_polls() {
+    poll = [](Cq&, int, ibv_wc*) { return -EBUSY; };
+    start_poll = [](ibv_cq_ex*, ibv_poll_cq_attr*) { return EBUSY; };
+}
+
+/// libibverbs has one entry for all CQs. The default variant is spared a second indirect jump.
+int nohca_poll_cq(ibv_cq* cq, int most, ibv_wc* wc) {
+    Cq& self = Cq::from(cq);
+    if (self.poll)
+        return self.poll(self, most, wc);
+    return Poller<PollVariant{}>::poll(self, most, wc);
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// ibv_wr_*: requests are written straight into the ring, and the batch posts whole or not at all.
+#include "qp.hpp"
+
+using namespace nohca;
+using namespace nohca::provider;
+using Op = hw::SendOpcode;
+
+namespace {
+
+void spoil(Batch& batch, int error) {
+    if (batch.error == 0)
+        batch.error = error;
+    batch.drafting = false;
+}
+
+/// Starts a request, and lets `fill` set what its opcode needs.
+template <Op opcode, class Fill>
+[[gnu::always_inline]] inline void build(ibv_qp_ex* ibv, Fill fill) {
+    Qp& qp = Qp::from(ibv);
+    auto& queue = qp.pair.send();
+    if (const int error = errno_of(queue.admits(opcode)); error != 0) [[unlikely]]
+        return spoil(qp.batch, error);
+    if constexpr (hw::allowed_on(hw::QpType::ud, opcode)) {
+        if (std::exchange(qp.batch.lacks_address, queue.sends_datagrams())) [[unlikely]]
+            return spoil(qp.batch, EINVAL);
+    }
+
+    queues::Draft draft = queue.draft_admitted(ibv->wr_id, opcode, send_flags(ibv->wr_flags));
+    queue.stage();
+    qp.batch.drafting = true;
+    fill(draft);
+    qp.batch.draft = draft;
+}
+
+/// Adds to the latest request. `change` says whether its arguments were good.
+template <class Change>
+[[gnu::always_inline]] inline void amend(ibv_qp_ex* ibv, Change change) {
+    Batch& batch = Qp::from(ibv).batch;
+    if (!batch.drafting || !change(batch.draft)) [[unlikely]]
+        spoil(batch, EINVAL);
+}
+
+void wr_start(ibv_qp_ex* ibv) {
+    Qp& qp = Qp::from(ibv);
+    qp.begin_post(qp.pair.send());
+    qp.batch.error = 0;
+    qp.batch.drafting = qp.batch.lacks_address = false;
+}
+
+void wr_abort(ibv_qp_ex* ibv) {
+    auto& queue = Qp::from(ibv).pair.send();
+    queue.abort();
+    queue.unlock();
+}
+
+int wr_complete(ibv_qp_ex* ibv) {
+    Qp& qp = Qp::from(ibv);
+    if (qp.batch.error != 0 || qp.batch.lacks_address) [[unlikely]] {
+        const int error = qp.batch.error != 0 ? qp.batch.error : EINVAL;
+        wr_abort(ibv);
+        return error;
+    }
+    qp.end_post(qp.pair.send(), ibv->qp_base.send_cq);
+    return 0;
+}
+
+template <Op opcode>
+void wr_rdma(ibv_qp_ex* qp, u32 rkey, u64 address) {
+    build<opcode>(qp, [&](auto& draft) { draft.set_remote(address, hw::Key{rkey}); });
+}
+
+void wr_rdma_write_imm(ibv_qp_ex* qp, u32 rkey, u64 address, __be32 immediate) {
+    build<Op::write_immediate>(qp, [&](auto& draft) {
+        draft.set_remote(address, hw::Key{rkey});
+        draft.set_immediate(std::bit_cast<hw::Immediate>(immediate));
+    });
+}
+
+void wr_send(ibv_qp_ex* qp) {
+    build<Op::send>(qp, [](auto&) {});
+}
+
+void wr_send_imm(ibv_qp_ex* qp, __be32 immediate) {
+    build<Op::send_immediate>(
+        qp, [&](auto& draft) { draft.set_immediate(std::bit_cast<hw::Immediate>(immediate)); });
+}
+
+template <Op opcode>
+void wr_invalidate(ibv_qp_ex* qp, u32 rkey) {
+    build<opcode>(qp, [&](auto& draft) { draft.set_invalidated(hw::Key{rkey}); });
+}
+
+void wr_atomic_cmp_swp(ibv_qp_ex* qp, u32 rkey, u64 address, u64 compare, u64 swap) {
+    build<Op::compare_swap>(qp, [&](auto& draft) {
+        draft.set_remote(address, hw::Key{rkey});
+        draft.set_compare_swap(compare, swap);
+    });
+}
+
+void wr_atomic_fetch_add(ibv_qp_ex* qp, u32 rkey, u64 address, u64 add) {
+    build<Op::fetch_add>(qp, [&](auto& draft) {
+        draft.set_remote(address, hw::Key{rkey});
+        draft.set_fetch_add(add);
+    });
+}
+
+void wr_bind_mw(ibv_qp_ex* qp, ibv_mw* window, u32 rkey, const ibv_mw_bind_info* info) {
+    build<Op::bind_window>(qp, [](auto&) {});
+    amend(qp, [&](auto& draft) { return draft_bind(draft, window, IBV_MW_TYPE_2, rkey, *info); });
+}
+
+void wr_set_ud_addr(ibv_qp_ex* ibv, ibv_ah* ah, u32 remote_qp, u32 qkey) {
+    amend(ibv, [&](auto& draft) {
+        Qp& qp = Qp::from(ibv);
+        if (!ah || !qp.pair.send().sends_datagrams())
+            return false;
+        draft.set_destination(path_of(ah), hw::QpNum{remote_qp}, qkey);
+        qp.batch.lacks_address = false;
+        return true;
+    });
+}
+
+void wr_set_sge(ibv_qp_ex* qp, u32 lkey, u64 address, u32 length) {
+    const queues::Sge sge{address, length, lkey};
+    amend(qp, [&](auto& draft) { return draft.set_sges({&sge, 1}); });
+}
+
+void wr_set_sge_list(ibv_qp_ex* qp, size_t count, const ibv_sge* list) {
+    amend(qp, [&](auto& draft) { return draft.set_sges(sges_of(list, count)); });
+}
+
+void wr_set_inline_data(ibv_qp_ex* qp, void* bytes, size_t length) {
+    amend(qp, [&](auto& draft) { return draft.append_inline(bytes, length); });
+}
+
+void wr_set_inline_data_list(ibv_qp_ex* qp, size_t count, const ibv_data_buf* list) {
+    for (const ibv_data_buf& buffer : std::span(list, count))
+        wr_set_inline_data(qp, buffer.addr, buffer.length);
+}
+
+/// No QP can be made with these operations; calling one anyway fails the batch.
+template <class... Arguments>
+void wr_unsupported(ibv_qp_ex* qp, Arguments... /*unused*/) {
+    spoil(Qp::from(qp).batch, EOPNOTSUPP);
+}
+
+} // namespace
+
+void Qp::enable_batches() {
+    ex.wr_start = wr_start;
+    ex.wr_complete = wr_complete;
+    ex.wr_abort = wr_abort;
+
+    ex.wr_rdma_write = wr_rdma<Op::write>;
+    ex.wr_rdma_write_imm = wr_rdma_write_imm;
+    ex.wr_rdma_read = wr_rdma<Op::read>;
+    ex.wr_send = wr_send;
+    ex.wr_send_imm = wr_send_imm;
+    ex.wr_send_inv = wr_invalidate<Op::send_invalidate>;
+    ex.wr_local_inv = wr_invalidate<Op::local_invalidate>;
+    ex.wr_atomic_cmp_swp = wr_atomic_cmp_swp;
+    ex.wr_atomic_fetch_add = wr_atomic_fetch_add;
+    ex.wr_bind_mw = wr_bind_mw;
+
+    ex.wr_set_ud_addr = wr_set_ud_addr;
+    ex.wr_set_sge = wr_set_sge;
+    ex.wr_set_sge_list = wr_set_sge_list;
+    ex.wr_set_inline_data = wr_set_inline_data;
+    ex.wr_set_inline_data_list = wr_set_inline_data_list;
+
+    ex.wr_send_tso = wr_unsupported;
+    ex.wr_set_xrc_srqn = wr_unsupported;
+    ex.wr_atomic_write = wr_unsupported;
+    ex.wr_flush = wr_unsupported;
+}

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A shared receive queue of the process.
+#pragma once
+
+#include "context.hpp"
+
+namespace nohca::provider {
+
+struct Srq : ibv_srq, Object {
+    Srq(Pd* owner, const queues::WorkLayout& layout, Pages memory, Array<queues::Shadow> notes)
+        : ibv_srq{}, queue(memory.data(), layout, notes.span()), domain(owner),
+          ring(std::move(memory)), shadows(std::move(notes)), max_sges(layout.granted.sges) {}
+
+    static Srq& from(ibv_srq* srq) { return *static_cast<Srq*>(srq); }
+
+    queues::SharedReceiveQueue<Host> queue;
+    Use<Pd> domain;
+    std::atomic<u32> users = 0;
+    Lock resizing; ///< guards the next two
+    Pages ring;
+    Array<queues::Shadow> shadows;
+    u32 max_sges;
+};
+
+} // namespace nohca::provider

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The seam between the provider's C++ and uverbs.c, the one file that sees rdma-core's driver.h.
+// Functions that return an int give 0 or an errno; those that return a pointer set errno.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <uapi/rdma/nohca-abi.h>
+
+#pragma GCC visibility push(default)
+#include <infiniband/nohcadv.h>
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Room for rdma-core's private struct verbs_qp.
+struct nohca_qp_base {
+    struct ibv_qp_ex ex;
+    uint64_t private_words[2];
+};
+
+struct nohca_ah {
+    struct ibv_ah ah;
+    struct nohca_ib_create_ah_resp made;
+};
+
+// Commands to the kernel, in uverbs.c.
+
+void* nohca_context_state(struct ibv_context* context);
+int nohca_cmd_query_device(struct ibv_context* context, struct ibv_device_attr_ex* attr,
+                           struct nohca_ib_query_device_resp* answer);
+void nohca_cmd_wake(struct ibv_context* context, uint32_t wake);
+int nohca_cmd_alloc_pd(struct ibv_context* context, struct ibv_pd* pd);
+int nohca_cmd_dealloc_pd(struct ibv_pd* pd);
+int nohca_cmd_create_cq(struct ibv_context* context, const struct ibv_cq_init_attr_ex* attr,
+                        struct ibv_cq_ex* cq, const struct nohca_ib_create_cq* request);
+/// What libibverbs does to a CQ that was made through it.
+void nohca_finish_cq(struct ibv_cq_ex* cq, const struct ibv_cq_init_attr_ex* attr);
+int nohca_cmd_resize_cq(struct ibv_cq* cq, int entries, const struct nohca_ib_resize* request);
+void nohca_cmd_raise_cq_event(struct ibv_cq* cq);
+int nohca_cmd_destroy_cq(struct ibv_cq* cq);
+int nohca_cmd_create_srq(struct ibv_pd* pd, struct ibv_srq_init_attr* attr, struct ibv_srq* srq,
+                         const struct nohca_ib_create_srq* request);
+/// `request` is null unless the SRQ is resized.
+int nohca_cmd_modify_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr, int mask,
+                         const struct nohca_ib_resize* request);
+int nohca_cmd_destroy_srq(struct ibv_srq* srq);
+int nohca_cmd_create_qp(struct ibv_qp_init_attr_ex* attr, struct nohca_qp_base* qp,
+                        const struct nohca_ib_create_qp* request);
+int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
+int nohca_cmd_destroy_qp(struct ibv_qp* qp);
+
+// Verbs that decide something, in C++.
+
+void* nohca_open_context(struct ibv_context* context,
+                         const struct nohca_ib_alloc_ucontext_resp* answer);
+void nohca_close_context(void* state);
+int nohca_query_rt_values(struct ibv_context* context, struct ibv_values_ex* values);
+
+struct ibv_pd* nohca_alloc_pd(struct ibv_context* context);
+struct ibv_pd* nohca_alloc_parent_domain(struct ibv_context* context,
+                                         struct ibv_parent_domain_init_attr* attr);
+int nohca_dealloc_pd(struct ibv_pd* pd);
+struct ibv_td* nohca_alloc_td(struct ibv_context* context, struct ibv_td_init_attr* attr);
+int nohca_dealloc_td(struct ibv_td* td);
+
+struct ibv_cq* nohca_create_cq(struct ibv_context* context, int entries,
+                               struct ibv_comp_channel* channel, int vector);
+struct ibv_cq_ex* nohca_create_cq_ex(struct ibv_context* context, struct ibv_cq_init_attr_ex* attr);
+int nohca_resize_cq(struct ibv_cq* cq, int entries);
+int nohca_req_notify_cq(struct ibv_cq* cq, int solicited_only);
+int nohca_poll_cq(struct ibv_cq* cq, int most, struct ibv_wc* wc);
+int nohca_destroy_cq(struct ibv_cq* cq);
+
+struct ibv_srq* nohca_create_srq(struct ibv_pd* pd, struct ibv_srq_init_attr* attr);
+int nohca_modify_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr, int mask);
+int nohca_post_srq_recv(struct ibv_srq* srq, struct ibv_recv_wr* wr, struct ibv_recv_wr** bad_wr);
+int nohca_destroy_srq(struct ibv_srq* srq);
+
+struct ibv_qp* nohca_create_qp(struct ibv_pd* pd, struct ibv_qp_init_attr* attr);
+struct ibv_qp* nohca_create_qp_ex(struct ibv_context* context, struct ibv_qp_init_attr_ex* attr);
+int nohca_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
+int nohca_post_send(struct ibv_qp* qp, struct ibv_send_wr* wr, struct ibv_send_wr** bad_wr);
+int nohca_post_recv(struct ibv_qp* qp, struct ibv_recv_wr* wr, struct ibv_recv_wr** bad_wr);
+int nohca_bind_mw(struct ibv_qp* qp, struct ibv_mw* mw, struct ibv_mw_bind* bind);
+int nohca_destroy_qp(struct ibv_qp* qp);
+
+#ifdef __cplusplus
+}
+#endif
