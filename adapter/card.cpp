@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The board that firmware runs on in the host program.
+#include "card.hpp"
+
+#include <cstdlib>
+
+#include <libdeflate.h>
+#include <sys/mman.h>
+
+namespace nohca::adapter {
+
+Card::Card(std::string name, const hw::Mac& mac, const Clock& clock, fabric::Switch& fabric,
+           size_t quota)
+    : clock_(clock), fabric_(fabric), quota_left_(quota), function_(device_, std::move(name)),
+      device_(*this, {.mac = mac}) {
+    fabric_.attach(*this, mac);
+}
+
+Card::~Card() {
+    fabric_.detach(*this);
+}
+
+firmware::Activity Card::run() {
+    const bool commanded = device_.run_command();
+    const firmware::Activity activity = device_.poll();
+    function_.finish_round();
+    return commanded ? firmware::Activity::busy : activity;
+}
+
+} // namespace nohca::adapter
+
+namespace nohca::firmware {
+namespace {
+
+using adapter::Card;
+
+/// Blocks of this size or more are fresh pages, which cost nothing until they are touched.
+constexpr size_t large_block = 128 * 1024;
+/// Charged for each block, so that many small ones cannot outgrow the quota.
+constexpr size_t block_overhead = 32;
+
+Card& card(Board* board) {
+    return *static_cast<Card*>(board);
+}
+
+} // namespace
+
+void* Board::allocate(size_t bytes) {
+    size_t& left = card(this).quota_left_;
+    if (bytes > left || left - bytes < block_overhead)
+        return nullptr;
+    void* memory = bytes < large_block ? std::calloc(1, bytes)
+                                       : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!memory || memory == MAP_FAILED)
+        return nullptr;
+    left -= bytes + block_overhead;
+    return memory;
+}
+
+void Board::release(void* memory, size_t bytes) {
+    if (!memory)
+        return;
+    if (bytes < large_block)
+        std::free(memory);
+    else
+        munmap(memory, bytes);
+    card(this).quota_left_ += bytes + block_overhead;
+}
+
+Time Board::now() const {
+    return static_cast<const Card*>(this)->clock_.now();
+}
+
+Time Board::precise_now() {
+    return adapter::Clock::read();
+}
+
+u32 Board::random() {
+    return arc4random(); // keys come from it, so a guest must not predict it
+}
+
+Bytes Board::map(hw::DmaAddress address, size_t length, DmaDirection direction) {
+    return card(this).function_.dma().translate(raw(address), length, direction);
+}
+
+void Board::interrupt(u32 vector) {
+    card(this).function_.interrupts().raise(vector);
+}
+
+u32 Board::crc32(u32 crc, ConstBytes bytes) {
+    // Given a null pointer, libdeflate starts over.
+    return bytes.empty() ? crc : libdeflate_crc32(crc, bytes.data(), bytes.size());
+}
+
+u32 Board::transmit(const Burst& burst) {
+    return card(this).fabric_.transmit(card(this), burst);
+}
+
+bool Board::transmit_frame(Gather frame, u32 length) {
+    return card(this).fabric_.transmit_frame(card(this), frame, length);
+}
+
+} // namespace nohca::firmware

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// One adapter: firmware on its board, with a PCI function on one side and the switch on the other.
+#pragma once
+
+#include "clock.hpp"
+#include "fabric/switch.hpp"
+#include "pci/function.hpp"
+
+namespace nohca::adapter {
+
+class Card final : public firmware::Board, public fabric::Station {
+public:
+    /// The most that one guest can make its firmware allocate.
+    static constexpr size_t default_quota = size_t{1} << 30;
+
+    Card(std::string name, const hw::Mac& mac, const Clock& clock, fabric::Switch& fabric,
+         size_t quota = default_quota);
+    ~Card();
+
+    firmware::Device& device() { return device_; }
+    pci::Function& function() { return function_; }
+
+    /// One round: at most one command, a share of the data path, and the interrupts of both.
+    firmware::Activity run();
+
+    void receive(const fabric::Burst& burst) override { device_.receive(burst); }
+    void receive_frame(ConstBytes frame) override { device_.receive_frame(frame); }
+    void resume() override { device_.resume(); }
+
+private:
+    friend class firmware::Board;
+
+    const Clock& clock_;
+    fabric::Switch& fabric_;
+    size_t quota_left_;
+    pci::Function function_;
+    firmware::Device device_; ///< last, since it uses the rest until it is gone
+};
+
+} // namespace nohca::adapter

@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Gives up the system calls that a server no longer needs once it has started.
+#pragma once
+
+#include <nohca/base/types.hpp>
+
+namespace nohca::os {
+
+/// What an uplink needs in order to come back by itself.
+struct Reopens {
+    bool sockets;
+    bool taps;
+};
+
+/// From now on, every other call fails with EPERM.
+void enter_sandbox(Reopens reopens);
+
+} // namespace nohca::os

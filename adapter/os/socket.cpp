@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Stream sockets.
+#include "socket.hpp"
+
+#include <charconv>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+namespace nohca::os {
+namespace {
+
+void set_option(const Descriptor& socket, int level, int name, int value) {
+    check(setsockopt(socket.get(), level, name, &value, sizeof(value)), "setsockopt");
+}
+
+Descriptor open_socket(const Address& address) {
+    Descriptor result(check(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                            address.text()));
+    if (address.family() != AF_UNIX) {
+        // Accepted sockets inherit these. An idle peer that vanishes is noticed within 10 s.
+        set_option(result, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(result, SOL_SOCKET, SO_REUSEADDR, 1);
+        set_option(result, SOL_SOCKET, SO_KEEPALIVE, 1);
+        set_option(result, IPPROTO_TCP, TCP_KEEPIDLE, 5);
+        set_option(result, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+        set_option(result, IPPROTO_TCP, TCP_KEEPCNT, 5);
+    }
+    return result;
+}
+
+bool is_port(std::string_view text) {
+    u16 port = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
+    return error == std::errc{} && end == text.end() && port != 0;
+}
+
+} // namespace
+
+Address::Address(std::string text, const void* address, socklen_t size)
+    : text_(std::move(text)), size_(size) {
+    std::memcpy(&storage_, address, size);
+}
+
+Address Address::of_path(const std::string& path) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    if (path.empty() || path.size() >= sizeof(address.sun_path))
+        throw std::invalid_argument("'" + path + "': a socket's path has 1 to 107 bytes");
+    path.copy(address.sun_path, path.size());
+    return {path, &address, sizeof(address)};
+}
+
+std::vector<Address> Address::resolve(const std::string& text) {
+    const size_t colon = text.rfind(':');
+    if (colon == std::string::npos || text.contains('/'))
+        return {of_path(text)};
+
+    std::string host = text.substr(0, colon);
+    const std::string port = text.substr(colon + 1);
+    if (host.starts_with('[') && host.ends_with(']'))
+        host = host.substr(1, host.size() - 2);
+    if (host.empty() || !is_port(port))
+        throw std::invalid_argument("'" + text +
+                                    "' is not HOST:PORT with a port from 1 to 65535; write a "
+                                    "path that has a colon as ./PATH");
+
+    const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    addrinfo* first = nullptr;
+    if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &first))
+        throw std::runtime_error(text + ": " + gai_strerror(error));
+    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
+
+    std::vector<Address> found;
+    for (const addrinfo* each = first; each; each = each->ai_next)
+        found.push_back({text, each->ai_addr, each->ai_addrlen});
+    return found;
+}
+
+Descriptor connect_to(const Address& address) {
+    Descriptor socket = open_socket(address);
+    if (connect(socket.get(), address.get(), address.size()) < 0 && errno != EINPROGRESS)
+        throw_errno(address.text());
+    return socket;
+}
+
+bool has_hung_up(const Descriptor& socket) {
+    pollfd state{.fd = socket.get(), .events = POLLRDHUP};
+    return poll(&state, 1, 0) == 1;
+}
+
+Listener::Listener(Address address) : address_(std::move(address)), socket_(open_socket(address_)) {
+    if (!bind()) {
+        remove_if_stale();
+        if (!bind())
+            throw std::runtime_error(name() + " is in use: stop the program that listens there, "
+                                              "or choose another address");
+    }
+    struct stat status{};
+    if (address_.family() == AF_UNIX && lstat(name().c_str(), &status) == 0)
+        inode_ = status.st_ino;
+    check(listen(socket_.get(), SOMAXCONN), name());
+}
+
+Listener::~Listener() {
+    // Somebody may have removed our socket, and put theirs in its place.
+    struct stat status{};
+    if (inode_ != 0 && lstat(name().c_str(), &status) == 0 && status.st_ino == inode_)
+        unlink(name().c_str());
+}
+
+bool Listener::bind() const {
+    const mode_t mask = umask(0177);
+    const int result = ::bind(socket_.get(), address_.get(), address_.size());
+    umask(mask);
+    if (result < 0 && errno != EADDRINUSE)
+        throw_errno("cannot listen on " + name());
+    return result == 0;
+}
+
+void Listener::remove_if_stale() const {
+    struct stat status{};
+    if (address_.family() != AF_UNIX || lstat(name().c_str(), &status) < 0)
+        return;
+    if (!S_ISSOCK(status.st_mode))
+        throw std::runtime_error(name() + " exists and is not a socket: choose another path");
+    const Descriptor probe = open_socket(address_);
+    if (connect(probe.get(), address_.get(), address_.size()) < 0 && errno == ECONNREFUSED)
+        check(unlink(name().c_str()), "cannot replace " + name());
+}
+
+Descriptor Listener::accept() const {
+    return Descriptor(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+} // namespace nohca::os

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Stream sockets: their addresses, listening and connecting. Every socket is non-blocking.
+#pragma once
+
+#include <vector>
+
+#include <sys/socket.h>
+
+#include <nohca/base/types.hpp>
+
+#include "descriptor.hpp"
+
+namespace nohca::os {
+
+/// Text that is no address at all throws std::invalid_argument.
+class Address {
+public:
+    static Address of_path(const std::string& path);
+    /// HOST:PORT or [IPV6]:PORT, in the resolver's order. Text with a slash or no colon is a path.
+    static std::vector<Address> resolve(const std::string& text);
+
+    const std::string& text() const { return text_; }
+    int family() const { return storage_.ss_family; }
+    const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+    socklen_t size() const { return size_; }
+
+private:
+    Address(std::string text, const void* address, socklen_t size);
+
+    std::string text_;
+    sockaddr_storage storage_{};
+    socklen_t size_;
+};
+
+/// Begins to connect. The socket becomes writable when that ends, well or not.
+Descriptor connect_to(const Address& address);
+
+bool has_hung_up(const Descriptor& socket);
+
+/// A path is private to its user, replaces a socket that nobody listens on, and is removed again.
+class Listener : Pinned {
+public:
+    explicit Listener(Address address);
+    ~Listener();
+
+    int descriptor() const { return socket_.get(); }
+    const std::string& name() const { return address_.text(); }
+
+    /// Empty if nobody waits.
+    Descriptor accept() const;
+
+private:
+    bool bind() const;
+    void remove_if_stale() const;
+
+    Address address_;
+    Descriptor socket_;
+    ino_t inode_ = 0;
+};
+
+} // namespace nohca::os

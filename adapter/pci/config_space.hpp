@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The configuration space: a PCI Express endpoint with MSI-X and function-level reset.
+#pragma once
+
+#include <array>
+
+#include <nohca/base/types.hpp>
+
+namespace nohca::pci {
+
+class ConfigSpace {
+public:
+    static constexpr u32 size = 4096;
+
+    ConfigSpace();
+
+    // The caller keeps accesses inside the space.
+    void read(u32 offset, Bytes data) const;
+    void write(u32 offset, ConstBytes data);
+    static bool starts_reset(u32 offset, ConstBytes data);
+
+    bool memory_enabled() const;
+    bool bus_master() const;
+    bool intx_disabled() const;
+    bool msix_enabled() const;
+    void show_intx(bool raised);
+
+private:
+    template <class T>
+    void define(u32 offset, T value, T writable = 0);
+    bool has(u32 offset, u16 bit) const;
+
+    std::array<std::byte, size> values_{};
+    std::array<std::byte, size> writable_{};
+};
+
+} // namespace nohca::pci

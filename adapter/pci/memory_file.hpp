@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A file of guest memory, mapped whole, and guarded against what can happen in mid-copy.
+#pragma once
+
+#include <atomic>
+#include <csignal>
+
+#include <sys/stat.h>
+
+#include <nohca/base/shared.hpp>
+
+#include "adapter/os/descriptor.hpp"
+
+namespace nohca::pci {
+
+/// What the files of one guest share with the signal handlers.
+struct Guard {
+    enum class Trip : u8 {
+        none,
+        lease_lost, ///< the process was stopped, and the guest gave up on it meanwhile
+        truncated,  ///< a file shrank, or its file system ran out of pages
+    };
+
+    std::atomic<const Shared<u32>*> lease{nullptr};
+    std::atomic<u32> granted{0}; ///< the lease's value at the start; any other revokes it
+    std::atomic<Trip> trip{Trip::none};
+};
+
+/// Firmware cannot be interrupted in a copy, so a signal handler changes what lies under the copy:
+/// it severs the mapping from the file, and trips the guard. Writes then reach nobody.
+class MemoryFile : Pinned {
+public:
+    /// Takes over SIGBUS and SIGCONT.
+    static void install_handlers();
+
+    /// Throws std::system_error.
+    MemoryFile(os::Descriptor file, const struct stat& status, Guard& guard);
+    ~MemoryFile();
+
+    std::byte* data() const { return data_; }
+    size_t size() const { return size_; }
+    bool writable() const { return writable_; }
+    bool is(const struct stat& status) const;
+
+    /// Joins the mapping to the file again.
+    void restore();
+
+private:
+    static void on_continue(int signal);
+    static void on_bus_error(int signal, siginfo_t* info, void* context);
+
+    bool map(int flags);
+
+    static inline MemoryFile* first_ = nullptr;
+    MemoryFile* next_ = nullptr;
+
+    os::Descriptor file_;
+    Guard& guard_;
+    dev_t device_;
+    ino_t inode_;
+    std::byte* data_ = nullptr;
+    size_t size_;
+    bool writable_ = true;
+};
+
+} // namespace nohca::pci

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The run loop: it spins while there is or may soon be work, and otherwise sleeps.
+#include "server.hpp"
+
+#include <sys/signalfd.h>
+
+#include "os/scheduler.hpp"
+
+namespace nohca::adapter {
+namespace {
+
+using firmware::microsecond;
+using firmware::millisecond;
+
+/// How long firmware watches a queue after its last work, when the server has a core to itself.
+constexpr Time watch_time = 200 * microsecond;
+/// A look at the descriptors costs as much as many rounds, and posts need none.
+constexpr Time look_interval = 20 * microsecond;
+/// The same while an answer is to be expected from a wire.
+constexpr Time wire_look_interval = 3 * microsecond;
+constexpr Time short_slice = 100 * microsecond;
+
+os::Descriptor stop_signals() {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigprocmask(SIG_BLOCK, &set, nullptr);
+    return os::Descriptor(os::check(signalfd(-1, &set, SFD_CLOEXEC), "signalfd"));
+}
+
+} // namespace
+
+Server::Slot::Slot(const AdapterOptions& options, Server& server)
+    : card(options.socket.text(), options.mac, server.clock_, server.fabric_),
+      endpoint(options.socket, card.function(), server.poller_) {
+    card.device().set_watch_time(server.spinning_ ? watch_time : 0);
+}
+
+Server::Server(const ServeOptions& options)
+    : signals_(stop_signals()),
+      signal_watch_(poller_, signals_.get(), [this](u32) { stopping_ = true; }) {
+    for (const AdapterOptions& adapter : options.adapters)
+        slots_.push_back(std::make_unique<Slot>(adapter, *this));
+    for (const os::Address& address : options.listen)
+        uplinks_.listen(address);
+    for (const std::string& name : options.taps)
+        uplinks_.tap(name);
+    // Late, so that a second server which finds its sockets in use leaves the first one's file.
+    if (options.capture)
+        fabric_.set_observer(&capture_.emplace(*options.capture));
+    for (const std::vector<os::Address>& addresses : options.connect)
+        uplinks_.connect(addresses);
+}
+
+void Server::run() {
+    while (!stopping_) {
+        if (round())
+            spin();
+        else
+            sleep();
+        if (contention_.may_spin(clock_.now()) != spinning_) [[unlikely]]
+            set_spinning(!spinning_);
+    }
+    uplinks_.service();
+}
+
+/// Whether another round should follow at once.
+bool Server::round() {
+    bool again = false;
+    for (const auto& slot : slots_)
+        again |= slot->card.run() != firmware::Activity::asleep;
+    if (uplinks_.service()) {
+        last_wire_traffic_ = clock_.now();
+        again = true;
+    }
+    again |= fabric_.run();
+    return again ||
+           std::ranges::any_of(slots_, [](auto& slot) { return slot->card.device().has_work(); });
+}
+
+void Server::spin() {
+    const Time before = clock_.now();
+    const Time now = clock_.update();
+    if (now - before >= Contention::noticeable) [[unlikely]] {
+        // A long command, or a stop, leaves such a gap too.
+        const long count = os::preemptions();
+        if (std::exchange(preemptions_, count) != count)
+            contention_.lost(now - before, now);
+    }
+    const bool on_wire = now - last_wire_traffic_ < millisecond;
+    if (now - last_look_ >= (on_wire ? wire_look_interval : look_interval)) {
+        last_look_ = now;
+        poller_.dispatch(0);
+    }
+}
+
+void Server::sleep() {
+    Time deadline = std::min(fabric_.next_deadline(), uplinks_.next_deadline());
+    for (const auto& slot : slots_) {
+        // A later adapter's round may have made an earlier one raise an interrupt.
+        slot->card.function().finish_round();
+        deadline = std::min(deadline, slot->card.device().next_deadline());
+    }
+    if (capture_)
+        capture_->flush();
+    poller_.wait(deadline - std::min(deadline, clock_.update()));
+    last_look_ = clock_.update();
+    poller_.call_handlers();
+}
+
+void Server::set_spinning(bool spinning) {
+    spinning_ = spinning;
+    for (const auto& slot : slots_)
+        slot->card.device().set_watch_time(spinning ? watch_time : 0);
+    os::request_time_slice(spinning ? 0 : short_slice);
+}
+
+} // namespace nohca::adapter

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// `nohca serve`: the adapters, their switch and its uplinks, all run by one thread.
+#pragma once
+
+#include "capture.hpp"
+#include "card.hpp"
+#include "contention.hpp"
+#include "options.hpp"
+#include "uplink/uplinks.hpp"
+#include "vfio/endpoint.hpp"
+
+namespace nohca::adapter {
+
+/// Handlers of the poller run between rounds, so they may call into anything here.
+class Server : Pinned {
+public:
+    /// Every socket exists when it returns.
+    explicit Server(const ServeOptions& options);
+
+    /// Until SIGTERM or SIGINT.
+    void run();
+
+private:
+    struct Slot {
+        Slot(const AdapterOptions& options, Server& server);
+
+        Card card;
+        vfio::Endpoint endpoint;
+    };
+
+    bool round();
+    void spin();
+    void sleep();
+    void set_spinning(bool spinning);
+
+    os::Poller poller_;
+    os::Descriptor signals_;
+    os::Watch signal_watch_;
+    bool stopping_ = false;
+
+    Clock clock_;
+    fabric::Switch fabric_{clock_.now()};
+    std::optional<Capture> capture_;
+    std::vector<std::unique_ptr<Slot>> slots_;
+    uplink::Uplinks uplinks_{fabric_, poller_};
+
+    Contention contention_;
+    bool spinning_ = true;
+    long preemptions_ = 0;
+    Time last_look_ = 0; ///< at the descriptors
+    Time last_wire_traffic_ = 0;
+};
+
+} // namespace nohca::adapter

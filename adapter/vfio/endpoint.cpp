@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Moves bytes between a vfio-user client and its session, without ever waiting for the client.
+#include "endpoint.hpp"
+
+#include <spdlog/spdlog.h>
+
+namespace nohca::vfio {
+namespace {
+
+/// A client that does not read its replies is not listened to, so they stay near this size.
+constexpr size_t reply_backlog = size_t{64} * 1024;
+
+std::vector<os::Descriptor> descriptors_in(msghdr& message) {
+    std::vector<os::Descriptor> found;
+    for (cmsghdr* part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+            continue;
+        const auto* start = reinterpret_cast<const std::byte*>(part);
+        for (size_t at = CMSG_LEN(0); at < part->cmsg_len; at += sizeof(int))
+            found.emplace_back(load_from<int>(start + at));
+    }
+    return found;
+}
+
+} // namespace
+
+Endpoint::Endpoint(os::Address address, pci::Function& function, os::Poller& poller)
+    : function_(function), poller_(poller), listener_(std::move(address)),
+      listening_(poller, listener_.descriptor(), [this](u32) { accept(); }) {}
+
+void Endpoint::accept() {
+    os::Descriptor socket = listener_.accept();
+    if (!socket)
+        return;
+    if (client_ && !os::has_hung_up(client_->socket)) {
+        spdlog::warn("{}: refused a second client: each guest needs a socket of its own",
+                     function_.name());
+        return;
+    }
+    drop_client();
+    client_ = std::make_unique<Client>(std::move(socket), function_, poller_);
+    watch_.emplace(poller_, client_->socket.get(), [this](u32) { serve(); });
+}
+
+void Endpoint::drop_client() {
+    watch_.reset();
+    client_.reset();
+}
+
+void Endpoint::serve() {
+    Outcome outcome = client_->session.replies().empty() ? receive() : Outcome{};
+    if (outcome)
+        outcome = answer();
+    if (outcome) {
+        watch_->want(client_->session.replies().empty() ? EPOLLIN : EPOLLOUT);
+        return;
+    }
+    if (*outcome.error() != '\0')
+        spdlog::warn("{}: dropped the client: {}", function_.name(), outcome.error());
+    drop_client();
+}
+
+Endpoint::Outcome Endpoint::receive() {
+    const Bytes space = client_->reader.space();
+    iovec piece{space.data(), space.size()};
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(max_descriptors * sizeof(int))> control;
+    msghdr message{.msg_iov = &piece,
+                   .msg_iovlen = 1,
+                   .msg_control = control.data(),
+                   .msg_controllen = control.size()};
+    const ssize_t count = recvmsg(client_->socket.get(), &message, MSG_CMSG_CLOEXEC);
+    if (count < 0 && os::try_later())
+        return {};
+    if (count <= 0)
+        return fail("");
+    client_->reader.received(count, descriptors_in(message));
+    if ((message.msg_flags & MSG_CTRUNC) != 0)
+        return fail("it passed too many file descriptors");
+    return {};
+}
+
+/// Ends with every whole message handled, or with replies that the client has yet to take.
+Endpoint::Outcome Endpoint::answer() {
+    const std::vector<std::byte>& replies = client_->session.replies();
+    for (;;) {
+        while (replies.size() < reply_backlog) {
+            std::optional<Message> message = NOHCA_TRY(client_->reader.next());
+            if (!message)
+                return send();
+            client_->session.handle(std::move(*message));
+        }
+        NOHCA_TRY(send());
+        if (!replies.empty())
+            return {};
+    }
+}
+
+Endpoint::Outcome Endpoint::send() {
+    std::vector<std::byte>& replies = client_->session.replies();
+    if (replies.empty())
+        return {};
+    const ssize_t count = write(client_->socket.get(), replies.data(), replies.size());
+    if (count < 0)
+        return os::try_later() ? Outcome{} : fail("");
+    replies.erase(replies.begin(), replies.begin() + count);
+    return {};
+}
+
+} // namespace nohca::vfio

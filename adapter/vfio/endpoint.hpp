@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The socket on which one PCI function is served, to one client at a time.
+#pragma once
+
+#include "adapter/os/socket.hpp"
+#include "session.hpp"
+
+namespace nohca::vfio {
+
+class Endpoint : Pinned {
+public:
+    Endpoint(os::Address address, pci::Function& function, os::Poller& poller);
+
+private:
+    struct Client {
+        Client(os::Descriptor connected, pci::Function& function, os::Poller& poller)
+            : socket(std::move(connected)), session(function, poller) {}
+
+        os::Descriptor socket;
+        MessageReader reader;
+        Session session;
+    };
+
+    /// Why the client is gone; an empty text if it just left.
+    using Outcome = std::expected<void, const char*>;
+
+    void accept();
+    void drop_client();
+    void serve();
+    Outcome receive();
+    Outcome answer();
+    Outcome send();
+
+    pci::Function& function_;
+    os::Poller& poller_;
+    os::Listener listener_;
+    os::Watch listening_;
+    std::unique_ptr<Client> client_;
+    std::optional<os::Watch> watch_; ///< on the client
+};
+
+} // namespace nohca::vfio
