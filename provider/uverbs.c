@@ -11,7 +11,12 @@
 
 #include "uverbs.h"
 
-/// A core command or response with the driver's part right behind it, as the kernel expects.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wgnu-variable-sized-type-not-at-end"
+#endif
+
+/// A core command or response with the driver's part right behind it, as the kernel expects. Some
+/// end in a flexible array that stands for that part.
 #define EXTENDED(core_type, driver_type)                                                           \
     struct {                                                                                       \
         struct core_type core;                                                                     \
