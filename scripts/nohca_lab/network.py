@@ -60,9 +60,9 @@ class Network:
     def qemu_arguments(self, index: int) -> list[str]:
         if self._options.adapters[index - 1] == "pci":
             address = {"type": "unix", "path": str(self._adapter_socket(index))}
-            device = {"driver": "vfio-user-pci", "id": "adapter", "bus": "slot", "socket": address}
+            device = {"driver": "vfio-user-pci", "id": "adapter", "bus": "bay", "socket": address}
             # Behind a root port, the adapter can be unplugged.
-            return ["-device", "pcie-root-port,id=slot,chassis=1", "-device", json.dumps(device)]
+            return ["-device", "pcie-root-port,id=bay,chassis=1", "-device", json.dumps(device)]
         if index in self._cables:
             backend = f"stream,addr.type=fd,addr.str={self._cables[index].fileno()}"
         elif self.servers:
