@@ -16,6 +16,9 @@ namespace {
 /// ARP and neighbour discovery are no longer, and must cross a saturated wire.
 constexpr size_t short_frame = 128;
 
+/// The room of granted turns is not given away again for this long, or until the wire moves.
+constexpr Time time_to_answer = 50 * firmware::microsecond;
+
 void release(StagingRing& ring, const StagingRing::Slot& slot) {
     if (!ring.release(slot.position))
         throw std::logic_error("a staging slot was released twice");
@@ -65,6 +68,7 @@ void StagedPort::sent(size_t count) {
         release(outgoing_, *slot);
         ++counters_.frames_out;
         progress_ = fabric_.now();
+        next_grant_ = 0;
     }
 }
 
@@ -148,7 +152,7 @@ bool StagedPort::stuck() const {
 }
 
 /// Not before half the ring is free, so that senders are woken for more than a frame.
-bool StagedPort::can_grant() const {
+bool StagedPort::has_room_to_grant() const {
     if (waiting_ == 0)
         return false;
     const Turn& first = *std::ranges::find(turns_, true, &Turn::waiting);
@@ -157,6 +161,7 @@ bool StagedPort::can_grant() const {
 
 void StagedPort::grant_turns() {
     size_t room = stuck() ? SIZE_MAX : usable() - outgoing_.used();
+    next_grant_ = fabric_.now() + time_to_answer;
     bool first = true;
     for (Turn& turn : turns_) {
         if (!turn.waiting)
@@ -212,15 +217,17 @@ bool StagedPort::run() {
     const bool resumed = std::exchange(resumed_, false);
     if (resumed)
         forward_held();
-    if (!can_grant())
+    if (!has_room_to_grant() || fabric_.now() < next_grant_)
         return resumed;
     grant_turns();
     return true;
 }
 
 Time StagedPort::next_deadline() const {
-    if (resumed_ || can_grant())
+    if (resumed_)
         return fabric_.now();
+    if (has_room_to_grant())
+        return std::max(fabric_.now(), next_grant_);
     return waiting_ > 0 ? progress_ + shape_.patience : firmware::never;
 }
 

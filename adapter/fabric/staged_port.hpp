@@ -76,7 +76,7 @@ private:
     std::optional<Bytes> admit(Port& sender, u32 length, Kind kind);
     std::optional<Bytes> claim(const Port& sender, u32 length, Kind kind);
     bool stuck() const;
-    bool can_grant() const;
+    bool has_room_to_grant() const;
     void grant_turns();
 
     // The incoming side.
@@ -98,6 +98,7 @@ private:
     Time progress_ = 0; ///< since when the wire has had frames, and taken none
     std::vector<Turn> turns_;
     size_t waiting_ = 0;
+    Time next_grant_ = 0;
     std::vector<u32> held_;     ///< incoming frames, by the port that they are bound for
     std::vector<bool> blocked_; ///< likewise: the ports that refused one in this pass
     bool resumed_ = false;
