@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Small parts of the host program: message framing, the memory quota, and the choice to spin.
+#include <gtest/gtest.h>
+
+#include "adapter/card.hpp"
+#include "adapter/contention.hpp"
+#include "adapter/vfio/message_reader.hpp"
+#include "frames.hpp"
+
+namespace nohca::test {
+namespace {
+
+using firmware::millisecond;
+using firmware::Time;
+
+TEST(MessageReader, DescriptorsStayWithTheirMessageHoweverTheStreamIsCut) {
+    constexpr size_t size = 24;
+    std::array<std::byte, 3 * size> stream{};
+    for (u16 id = 0; id < 3; ++id)
+        store_to(&stream[id * size], vfio::Header{.id = id, .size = size});
+
+    for (size_t cut = size + 1; cut <= 2 * size; ++cut) {
+        vfio::MessageReader reader;
+        std::vector<size_t> descriptor_counts;
+        const auto feed = [&](ConstBytes bytes, size_t descriptors) {
+            std::ranges::copy(bytes, reader.space().begin());
+            reader.received(bytes.size(), std::vector<os::Descriptor>(descriptors));
+            while (const auto message = reader.next().value()) {
+                EXPECT_EQ(message->header.id, descriptor_counts.size());
+                descriptor_counts.push_back(message->descriptors.size());
+            }
+        };
+        feed(Bytes(stream).first(5), 0);
+        feed(Bytes(stream).first(cut).subspan(5), 2);
+        feed(Bytes(stream).subspan(cut), 0);
+        EXPECT_EQ(descriptor_counts, (std::vector<size_t>{0, 2, 0}));
+    }
+}
+
+TEST(MessageReader, DescriptorsCannotPileUp) {
+    vfio::MessageReader reader;
+    for (int i = 0; i < 3; ++i)
+        reader.received(1, std::vector<os::Descriptor>(vfio::max_descriptors));
+    EXPECT_FALSE(reader.next());
+}
+
+TEST(Card, MemoryIsZeroedAndStaysWithinTheQuota) {
+    const adapter::Clock clock;
+    fabric::Switch fabric(clock.now());
+    adapter::Card card("card", mac(1), clock, fabric, 1 << 20);
+    EXPECT_EQ(card.allocate(SIZE_MAX), nullptr);
+    for (const size_t size : {100'000, 600'000, 100'000}) {
+        std::vector<std::byte*> blocks;
+        while (void* block = card.allocate(size))
+            blocks.push_back(static_cast<std::byte*>(block));
+        EXPECT_EQ(blocks.size(), (1 << 20) / size);
+        for (std::byte* block : blocks) {
+            EXPECT_EQ(std::exchange(block[size - 1], std::byte{1}), std::byte{0});
+            card.release(block, size);
+        }
+    }
+}
+
+/// The part of ten seconds in which it would spin, if it lost `gap` in every `period` of spinning.
+double spinning_part(adapter::Contention& contention, Time& now, Time gap, Time period) {
+    Time spun = 0;
+    for (const Time end = now + 10'000 * millisecond; now < end; now += period) {
+        if (contention.may_spin(now)) {
+            spun += period;
+            contention.lost(gap, now);
+        }
+    }
+    return double(spun) / (10'000 * millisecond);
+}
+
+TEST(Contention, SpinsUnlessTheCoreIsSharedAndAgainOnceItIsFree) {
+    adapter::Contention contention;
+    Time now = 1000 * millisecond;
+    EXPECT_EQ(spinning_part(contention, now, millisecond, 10 * millisecond), 1);
+    EXPECT_EQ(spinning_part(contention, now, 30 * millisecond, 1000 * millisecond), 1);
+    EXPECT_LT(spinning_part(contention, now, 3 * millisecond, 6 * millisecond), 0.1);
+    EXPECT_GT(spinning_part(contention, now, millisecond, 10 * millisecond), 0.95);
+}
+
+} // namespace
+} // namespace nohca::test
