@@ -21,7 +21,7 @@ public:
 
     bool may_spin(Time now) const { return now >= yield_until_; }
 
-    /// Another thread had the core for `gap`, until `now`.
+    /// The `gap` before `now` went to another thread, or to spinning in vain.
     void lost(Time gap, Time now) {
         if (!may_spin(now))
             return;

@@ -68,8 +68,12 @@ void Server::run() {
 /// Whether another round should follow at once.
 bool Server::round() {
     bool again = false;
-    for (const auto& slot : slots_)
-        again |= slot->card.run() != firmware::Activity::asleep;
+    for (const auto& slot : slots_) {
+        const firmware::Activity activity = slot->card.run();
+        again |= activity != firmware::Activity::asleep;
+        if (activity == firmware::Activity::watching)
+            watching_since_ = std::min(watching_since_, clock_.now());
+    }
     if (uplinks_.service()) {
         last_wire_traffic_ = clock_.now();
         again = true;
@@ -96,6 +100,11 @@ void Server::spin() {
 }
 
 void Server::sleep() {
+    // No post prolonged the watch: perhaps the guest could not run, because this is its core.
+    const Time since = std::exchange(watching_since_, firmware::never);
+    if (since <= clock_.now() && clock_.now() - since < watch_time + watch_time / 8)
+        contention_.lost(clock_.now() - since, clock_.now());
+
     Time deadline = std::min(fabric_.next_deadline(), uplinks_.next_deadline());
     for (const auto& slot : slots_) {
         // A later adapter's round may have made an earlier one raise an interrupt.

@@ -47,7 +47,8 @@ private:
     Contention contention_;
     bool spinning_ = true;
     long preemptions_ = 0;
-    Time last_look_ = 0; ///< at the descriptors
+    Time watching_since_ = firmware::never; ///< for the first time since the last sleep
+    Time last_look_ = 0;                    ///< at the descriptors
     Time last_wire_traffic_ = 0;
 };
 

@@ -103,7 +103,7 @@ pci::Status Session::version(ConstBytes body) {
                                               {"pgsizes", pci::DmaSpace::page_size},
                                               {"write_multiple", true}}}}
                                  .dump();
-    reply(bytes_of(Version{}));
+    NOHCA_TRY(reply(bytes_of(Version{})));
     return reply(std::as_bytes(std::span(text.c_str(), text.size() + 1)));
 }
 
@@ -230,7 +230,7 @@ pci::Status Session::region_read(ConstBytes body) {
     const auto access = NOHCA_TRY(take<RegionAccess>(body));
     if (access.count > max_transfer)
         return invalid;
-    reply(bytes_of(access));
+    NOHCA_TRY(reply(bytes_of(access)));
     replies_.resize(replies_.size() + access.count);
     return function_.read(Region{access.region}, access.offset, Bytes(replies_).last(access.count));
 }
