@@ -4,9 +4,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_executable(adapter_tests
-  client.cpp serve.cpp
-  command_line_test.cpp dma_space_test.cpp fabric_test.cpp parts_test.cpp uplink_test.cpp
-  vfio_user_test.cpp)
+  client.cpp guest.cpp serve.cpp
+  command_line_test.cpp dma_space_test.cpp fabric_test.cpp parts_test.cpp traffic_test.cpp
+  uplink_test.cpp vfio_user_test.cpp)
 target_compile_definitions(adapter_tests PRIVATE NOHCA_PROGRAM="$<TARGET_FILE:nohca>")
 target_link_libraries(adapter_tests PRIVATE adapter GTest::gtest_main)
 add_dependencies(adapter_tests nohca)

@@ -64,10 +64,11 @@ u32 Client::read(u32 region, u64 offset) {
     return load_from<le32>(&reply.body.at(sizeof(vfio::RegionAccess)));
 }
 
-void Client::write(u32 region, u64 offset, u32 value) {
+void Client::write(u32 region, u64 offset, u32 value, u32 flags) {
     vfio::ShortWrite request{{offset, region, 4}};
     store_to(request.data.data(), le32(value));
-    if (call(Command::region_write, bytes_of(request).first(sizeof(request.access) + 4)).error != 0)
+    send(Command::region_write, bytes_of(request).first(sizeof(request.access) + 4), {}, flags);
+    if (flags != vfio::Header::no_reply && receive().error != 0)
         throw std::runtime_error("a write was refused");
 }
 
@@ -114,19 +115,21 @@ void Client::bring_up() {
     start();
 }
 
-const hw::Answer& Client::post_query() {
+const hw::Answer& Client::post(hw::Opcode opcode, ConstBytes payload) {
     const u32 slot = posted_ % hw::mailbox_depth;
-    block().requests[slot] = {.tag = posted_, .opcode = hw::Opcode::query_device};
+    block().requests[slot] = {.tag = posted_, .opcode = opcode};
+    std::ranges::copy(payload, block().requests[slot].payload.begin());
     block().answers[slot].phase = hw::Phase::unwritten;
     write(hw::Register::mailbox_producer, ++posted_);
     return block().answers[slot];
 }
 
-hw::DeviceInfo Client::query() {
-    const hw::Answer& answer = post_query();
+const std::byte* Client::await(const hw::Answer& answer) {
     if (!eventually([&] { return answer.phase != hw::Phase::unwritten; }))
         throw std::runtime_error("a command was not answered");
-    return load_from<hw::DeviceInfo>(answer.payload.data());
+    if (answer.status != hw::Status::ok)
+        throw std::runtime_error("command " + std::to_string(answer.tag) + " was refused");
+    return answer.payload.data();
 }
 
 } // namespace nohca::test

@@ -28,7 +28,7 @@ class Client : Pinned {
 public:
     static constexpr u32 config = 7;
     static constexpr u64 ram_address = u64{1} << 32;
-    static constexpr size_t ram_size = 1 << 20;
+    static constexpr size_t ram_size = 32 << 20;
 
     struct Reply {
         u32 error;
@@ -44,7 +44,7 @@ public:
     Reply call(vfio::Command command, ConstBytes body, const std::vector<int>& descriptors = {});
 
     u32 read(u32 region, u64 offset);
-    void write(u32 region, u64 offset, u32 value);
+    void write(u32 region, u64 offset, u32 value, u32 flags = 0);
     u32 read(hw::Register which) { return read(hw::register_bar, raw(which)); }
     void write(hw::Register which, u32 value) { write(hw::register_bar, raw(which), value); }
     hw::DeviceState state() { return hw::DeviceState{read(hw::Register::state)}; }
@@ -62,15 +62,25 @@ public:
     void bring_up();
     hw::ControlBlock& block() { return *reinterpret_cast<hw::ControlBlock*>(ram.bytes().data()); }
 
-    /// Posts QueryDevice, and returns where the answer will be.
-    const hw::Answer& post_query();
-    hw::DeviceInfo query();
+    /// Returns where the answer will be.
+    const hw::Answer& post(hw::Opcode opcode, ConstBytes payload = {});
+    const hw::Answer& post_query() { return post(hw::Opcode::query_device); }
+
+    /// Throws unless the command succeeds.
+    template <hw::Command T>
+    hw::ReplyTo<T> run(const T& command) {
+        const ConstBytes payload = std::is_empty_v<T> ? ConstBytes{} : bytes_of(command);
+        return load_from<hw::ReplyTo<T>>(await(post(hw::opcode_of<T>, payload)));
+    }
+    hw::DeviceInfo query() { return run(hw::QueryDevice{}); }
 
     os::Descriptor socket;
     Ram ram{ram_size};
     std::string capabilities;
 
 private:
+    static const std::byte* await(const hw::Answer& answer);
+
     u16 next_id_ = 0;
     u32 posted_ = 0;
 };

@@ -168,7 +168,7 @@ TEST_F(Fabric, GreedySendersShareAWireEvenly) {
             ++carried[source_of(bytes)];
     }
     for (u32 i = 0; i < stations.size(); ++i)
-        EXPECT_NEAR(carried[mac(i)], 2000 * 5 / 40, 35) << i;
+        EXPECT_NEAR(carried[mac(i)], 2000.0 * 5 / 40, 35) << i;
 }
 
 TEST_F(Fabric, AStuckWireDropsRatherThanHoldsItsSenders) {

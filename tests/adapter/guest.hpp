@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A client with one reliable connection, driven through the bare hardware interface.
+#pragma once
+
+#include <nohca/hw/completion.hpp>
+#include <nohca/hw/counters.hpp>
+
+#include "client.hpp"
+
+namespace nohca::test {
+
+class Guest : public Client {
+public:
+    Guest(const std::string& path, u8 number);
+
+    void connect_to(const Guest& peer);
+
+    /// Memory that the peer may read and write.
+    Bytes data() const { return ram.bytes().subspan(data_offset); }
+
+    /// Offsets are into `data()` on each side.
+    void post_send(hw::SendOpcode opcode, size_t local, size_t remote, u32 length);
+    std::optional<hw::CompletionStatus> poll();
+    /// Throws if nothing completes.
+    hw::CompletionStatus wait();
+
+    u64 counter(hw::Counter which);
+
+private:
+    static constexpr u32 events_offset = 0x8000;
+    static constexpr u32 cq_offset = 0x10000;
+    static constexpr u32 qp_offset = 0x20000;
+    static constexpr u32 data_offset = 0x100000;
+    static constexpr hw::RingShape shape{256, 64};
+
+    template <class T>
+    T& at(size_t offset) const {
+        return *reinterpret_cast<T*>(&ram.bytes()[offset]);
+    }
+
+    hw::Gid gid_;
+    hw::Mac mac_{};
+    hw::QpNum qp_{};
+    hw::Key key_{};
+    hw::Key remote_key_{};
+    u32 produced_ = 0;
+    u32 consumed_ = 0;
+    hw::Attention last_woken_{};
+};
+
+} // namespace nohca::test
