@@ -207,6 +207,18 @@ TEST_F(Fabric, HeldFramesKeepTheirOrderAndLetOthersPass) {
     EXPECT_TRUE(other_wire.incoming().empty());
 }
 
+TEST_F(Fabric, ANewFrameDoesNotTakeTheTurnOfHeldOnes) {
+    const auto nth = [](u32 i) { return frame(mac(farther), mac(far), i, 1000); };
+    u32 offered = 0;
+    while (wire.incoming().empty())
+        wire.receive(nth(offered++));
+    other_wire.sent(offered - 1);
+    fabric.run(); // grants the turn, which `wire` takes in the next run
+    wire.receive(nth(offered));
+    fabric.run();
+    EXPECT_EQ(drain(other_wire), (std::vector{nth(offered - 1), nth(offered)}));
+}
+
 TEST_F(Fabric, AWireThatGoesFreesAllWhoWaitedForIt) {
     auto doomed = std::make_unique<StagedPort>(fabric, shape);
     doomed->receive(frame(mac(far), mac(far)));

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Small parts of the host program: message framing, the memory quota, and the choice to spin.
+// Small parts of the host program: vfio-user messages, the memory quota, and the choice to spin.
+#include <random>
+
 #include <gtest/gtest.h>
 
 #include "adapter/card.hpp"
 #include "adapter/contention.hpp"
-#include "adapter/vfio/message_reader.hpp"
-#include "frames.hpp"
+#include "adapter/vfio/session.hpp"
+#include "client.hpp"
 
 namespace nohca::test {
 namespace {
@@ -42,6 +44,41 @@ TEST(MessageReader, DescriptorsCannotPileUp) {
     for (int i = 0; i < 3; ++i)
         reader.received(1, std::vector<os::Descriptor>(vfio::max_descriptors));
     EXPECT_FALSE(reader.next());
+}
+
+TEST(Session, EveryRequestGetsOneWellFormedReply) {
+    const adapter::Clock clock;
+    fabric::Switch fabric(clock.now());
+    adapter::Card card("card", mac(1), clock, fabric);
+    os::Poller poller;
+    vfio::Session session(card.function(), poller);
+    const Ram ram(1 << 16);
+
+    // Values that mean something in some field, and the ends of each range.
+    constexpr std::array<u32, 16> words{0, 0, 0, 0,    0,    0,    1,        2,
+                                        4, 6, 7, 0x10, 0x24, 4096, 1U << 31, ~0U};
+    std::mt19937 random(1);
+    size_t accepted = 0;
+    for (u16 id = 0; id < 60'000; ++id) {
+        std::vector<u32> body(random() % 10);
+        std::ranges::generate(body, [&] { return words[random() % words.size()]; });
+        vfio::Message message{{.id = id, .command = vfio::Command(random() % 17)},
+                              std::as_bytes(std::span(body))};
+        while (random() % 3 == 0)
+            message.descriptors.push_back(ram.copy_of_file());
+        session.handle(std::move(message));
+        card.run();
+
+        const std::vector<std::byte> reply = std::exchange(session.replies(), {});
+        ASSERT_GE(reply.size(), sizeof(vfio::Header));
+        const auto header = load_from<vfio::Header>(reply.data());
+        ASSERT_EQ(header.id, id);
+        ASSERT_EQ(header.size, reply.size());
+        ASSERT_LE(header.size, vfio::max_message);
+        ASSERT_EQ((header.flags & vfio::Header::failed) != 0, header.error != 0);
+        accepted += header.error == 0 ? 1 : 0;
+    }
+    EXPECT_GT(accepted, 5000U);
 }
 
 TEST(Card, MemoryIsZeroedAndStaysWithinTheQuota) {

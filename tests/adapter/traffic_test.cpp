@@ -104,23 +104,27 @@ TEST_F(Traffic, ThroughAHubThatIsKilledAndComesBack) {
     exchange();
 }
 
-// Nearly all of the server's time goes into copies here, so that is where the stop finds it.
+// Most of the server's time goes into copies here, so most of these stops find it in one.
 TEST_F(Traffic, AServerStoppedInMidCopyWritesNothingAfterTheLease) {
-    serve({directory / "a", directory / "b"});
-    connect();
-    fill(a->data().first(length), 1);
-    for (int i = 0; i < 250; ++i)
-        a->post_send(SendOpcode::write, 0, 0, length);
-    ASSERT_TRUE(eventually([&] { return same(*a, 0, *b, 0); }));
-    kill(servers[0]->pid(), SIGSTOP);
-    waitpid(servers[0]->pid(), nullptr, WUNTRACED);
+    for (int attempt = 0; attempt < 10; ++attempt) {
+        servers.clear();
+        serve({directory / "a", directory / "b"});
+        connect();
+        const Bytes target = b->data().first(length);
+        fill(a->data().first(length), 1);
+        for (int i = 0; i < 250; ++i)
+            a->post_send(SendOpcode::write, 0, 0, length);
+        ASSERT_EQ(a->wait(), CompletionStatus::success);
+        kill(servers[0]->pid(), SIGSTOP);
+        waitpid(servers[0]->pid(), nullptr, WUNTRACED);
 
-    b->block().lease.store(0);
-    std::ranges::fill(b->data(), std::byte{0});
-    kill(servers[0]->pid(), SIGCONT);
-    EXPECT_EQ(b->state(), hw::DeviceState::failed);
-    EXPECT_EQ(std::ranges::count(b->data(), std::byte{0}), b->data().size());
-    EXPECT_EQ(a->state(), hw::DeviceState::running);
+        b->block().lease.store(0);
+        std::ranges::fill(target, std::byte{0});
+        kill(servers[0]->pid(), SIGCONT);
+        ASSERT_TRUE(eventually([&] { return b->state() == hw::DeviceState::failed; }));
+        ASSERT_EQ(std::ranges::count(target, std::byte{0}), length);
+        ASSERT_EQ(a->state(), hw::DeviceState::running);
+    }
 }
 
 } // namespace
