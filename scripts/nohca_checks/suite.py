@@ -33,7 +33,7 @@ def run(quick: bool) -> Tally:
         started = time.monotonic()
         try:
             total.add(stage())
-        except LabError as error:
+        except (LabError, OSError) as error:
             print(error)
             total.record(name, passed=False)
         print(f"== {name} took {time.monotonic() - started:.0f} s", flush=True)
