@@ -90,7 +90,7 @@ struct nohca_ib_resize {
 	struct nohca_ib_ring_shape shape;
 };
 
-/* The command's max_wr and max_sge must fit the ring, and query_srq reports them unchanged. */
+/* The command's max_wr and max_sge give this shape by the rules of queues/sizing.hpp. */
 struct nohca_ib_create_srq {
 	__aligned_u64 address;
 	struct nohca_ib_ring_shape shape;
@@ -104,8 +104,8 @@ struct nohca_ib_create_srq_resp {
 };
 
 /*
- * The receive ring follows the send ring. The command's capacities must fit the rings, and
- * query_qp reports them unchanged.
+ * The receive ring follows the send ring. The command's capacities give these shapes by the rules
+ * of queues/sizing.hpp.
  */
 struct nohca_ib_create_qp {
 	__aligned_u64 address;

@@ -30,6 +30,7 @@ struct nohca_core_qp;
 #define NOHCA_REGISTER_INTERRUPT_STATUS 0x24
 #define NOHCA_KERNEL_CONTEXT 0
 #define NOHCA_QP_ETHERNET 8
+#define NOHCA_STATUS_FLUSHED 5
 #define NOHCA_NO_VLAN 0xffff
 #define NOHCA_WATCH_INTERVAL_MS 250
 
@@ -216,6 +217,7 @@ struct nohca_sge {
 struct nohca_srq_config {
 	uint32_t max_requests; /* at least this many; create stores how many */
 	uint32_t max_sges, pd;
+	uint32_t limit; /* only checked: arming is a call of its own */
 	uint64_t address; /* a process's ring */
 	struct nohca_shape shape;
 };

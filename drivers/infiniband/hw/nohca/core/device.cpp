@@ -10,6 +10,9 @@ namespace {
 using hw::DeviceState;
 using hw::Register;
 
+/// The table of their owners is allocated whole, at 32 bytes a QP.
+constexpr u32 max_kernel_qps = 16384;
+
 constexpr u32 state_poll_ms = 10;
 constexpr u32 state_polls = 500;
 
@@ -39,6 +42,9 @@ Result<> Device::start() {
     NOHCA_TRY(reset());
     NOHCA_TRY(hand_over_control_block());
     NOHCA_TRY(read_info());
+    NOHCA_TRY(owners_.allocate(size_t{queues::owners_per_qp} *
+                               std::min(limits().max_qps.get(), max_kernel_qps)));
+    kernel_context_.emplace(KernelHost::Doorbell{host_}, alive_, owners_.items());
     return events_.create(std::min(options_.vectors, limits().max_vectors.get()));
 }
 
@@ -72,7 +78,7 @@ Result<> Device::hand_over_control_block() {
         return fail(Errno::io);
     }
 
-    __atomic_store_n(&alive_, 1, __ATOMIC_RELEASE);
+    alive_.store(1);
     mailbox_.open(control());
     return {};
 }
@@ -108,7 +114,7 @@ void Device::stop() {
     if (!std::exchange(started_, false))
         return;
     revoke_lease();
-    __atomic_store_n(&alive_, 0, __ATOMIC_RELEASE);
+    alive_.store(0);
     mailbox_.close();
     if (!reset())
         nohca_debug(host_, "the adapter did not confirm its reset\n");
@@ -126,7 +132,9 @@ void Device::declare_dead(const char* reason) {
         return;
     revoke_lease();
     nohca_on_death(host_, reason);
-    __atomic_store_n(&alive_, 0, __ATOMIC_RELEASE);
+    alive_.store(0);
+    // A poster or an armer that still saw life has its stores seen by the events below.
+    store_load_fence();
     mailbox_.close();
     events_.defer_for_all_cqs();
 }

@@ -4,6 +4,7 @@
 
 #include <nohca/hw/counters.hpp>
 #include <nohca/hw/registers.hpp>
+#include <nohca/queues/context.hpp>
 
 #include "events.hpp"
 #include "mailbox.hpp"
@@ -44,8 +45,7 @@ public:
     /// Revokes the lease, fails all commands and flushes all queues. May sleep.
     void declare_dead(const char* reason);
 
-    bool alive() const { return __atomic_load_n(&alive_, __ATOMIC_ACQUIRE) != 0; }
-    const u32& alive_word() const { return alive_; }
+    bool alive() const { return alive_.load() != 0; }
 
     /// Sleeps until the answer. A dead device gives `no_device`.
     template <hw::Command Command>
@@ -65,6 +65,7 @@ public:
 
     nohca_host* host() const { return host_; }
     Events& events() { return events_; }
+    queues::Context<KernelHost>& kernel_context() { return *kernel_context_; }
     u8 page_shift() const { return options_.page_shift; }
 
     const hw::DeviceInfo& info() const { return info_; }
@@ -112,9 +113,11 @@ private:
     DmaMemory control_;
     Mailbox mailbox_;
     Events events_{*this};
+    Array<queues::Owner> owners_;
+    std::optional<queues::Context<KernelHost>> kernel_context_;
 
     Mutex death_lock_{NOHCA_LOCK_DEVICE};
-    u32 alive_ = 0;
+    Shared<u32> alive_{};
     bool started_ = false; ///< the adapter knows the control block, and needs a reset
 
     u32 last_beat_ = 0;

@@ -2,9 +2,8 @@
 // Reads the event queues and calls the owners of the objects that they name.
 #include "events.hpp"
 
-#include "device.hpp"
+#include "cq.hpp"
 #include "page_list.hpp"
-#include "phase.hpp"
 
 namespace nohca::driver {
 namespace {
@@ -42,6 +41,7 @@ Result<> Events::create(u32 vectors) {
     for (u32 vector = 0; vector < vectors; ++vector) {
         DmaMemory& ring = queues_[vector].ring;
         NOHCA_TRY(ring.allocate(device_.host(), eq_shape.bytes()));
+        queues_[vector].events = queues::PhaseRing<hw::Event>::after_record(ring.as(), eq_shape);
         PageList pages(device_);
         NOHCA_TRY(pages.describe(ring));
         const hw::Buffer memory = NOHCA_TRY(pages.buffer());
@@ -58,13 +58,10 @@ void Events::handle(u32 vector) {
     const Guard guard(queue.lock);
 
     // Entries beyond one lap were written after this interrupt, and bring their own.
-    const u32 first = queue.consumer;
-    while (queue.consumer - first < eq_shape.depth) {
-        const std::byte* slot = queue.ring.as() + eq_shape.offset_of(queue.consumer);
-        if (!has_arrived(*reinterpret_cast<const hw::Event*>(slot), queue.consumer, eq_shape.depth))
-            break;
-        const auto event = load_from<hw::Event>(slot);
-        queue.ring.as<hw::EventRecord>()->consumer.store(++queue.consumer);
+    for (u32 budget = eq_shape.depth; budget > 0 && queue.events.peek(); --budget) {
+        const hw::Event event = *queue.events.slot(queue.events.consumer());
+        queue.events.pop();
+        queue.ring.as<hw::EventRecord>()->consumer.store(queue.events.consumer());
         dispatch(event);
     }
 }
@@ -75,16 +72,22 @@ void Events::dispatch(const hw::Event& event) {
         return;
     }
 
-    const EventSource* found = nullptr;
+    EventSource* found = nullptr;
     if (const auto kind = subject_of(event.type)) {
         const Guard guard(table_lock_);
-        for (const EventSource& source : bucket(*kind, event.object)) {
+        for (EventSource& source : bucket(*kind, event.object)) {
             if (source.kind_ == *kind && source.number_ == event.object)
                 found = &source;
         }
     }
     if (found)
-        nohca_on_event(device_.host(), found->owner_, raw(event.type));
+        deliver(*found, event.type);
+}
+
+void Events::deliver(EventSource& source, hw::EventType type) {
+    if (type == hw::EventType::completion)
+        static_cast<Cq&>(source).disarm();
+    nohca_on_event(device_.host(), source.owner_, raw(type));
 }
 
 List<EventSource>& Events::bucket(ObjectKind kind, u32 number) {
@@ -152,17 +155,18 @@ void Events::deliver_deferred() {
 
 bool Events::deliver_one_deferred(u32 vector) {
     const Guard guard(queues_[vector].lock);
-    void* owner = nullptr;
+    EventSource* source = nullptr;
     hw::EventType type{};
     {
         const Guard table_guard(table_lock_);
         const EventSource::Deferred* next = deferred_[vector].pop_front();
         if (!next)
             return false;
-        owner = next->source.owner_;
-        type = next->source.deferred_type_;
+        source = &next->source;
+        type = source->deferred_type_;
     }
-    nohca_on_event(device_.host(), owner, raw(type));
+    if (type != hw::EventType::completion || static_cast<Cq*>(source)->owes_event())
+        deliver(*source, type);
     return true;
 }
 

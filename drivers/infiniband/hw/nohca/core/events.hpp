@@ -4,6 +4,7 @@
 
 #include <nohca/base/list.hpp>
 #include <nohca/hw/events.hpp>
+#include <nohca/queues/phase_ring.hpp>
 
 #include "memory.hpp"
 #include "sync.hpp"
@@ -64,11 +65,12 @@ private:
     struct Queue {
         SpinLock lock{NOHCA_LOCK_EQ};
         DmaMemory ring;
-        u32 consumer = 0;
+        queues::PhaseRing<hw::Event> events{nullptr, {}};
     };
 
     List<EventSource>& bucket(ObjectKind kind, u32 number);
     void dispatch(const hw::Event& event);
+    void deliver(EventSource& source, hw::EventType type);
     void enqueue(EventSource& source, hw::EventType type);
     bool deliver_one_deferred(u32 vector);
 

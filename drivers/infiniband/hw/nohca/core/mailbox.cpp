@@ -4,8 +4,6 @@
 
 #include <nohca/hw/registers.hpp>
 
-#include "phase.hpp"
-
 namespace nohca::driver {
 namespace {
 
@@ -20,6 +18,7 @@ constexpr u32 nap_ms = 250;
 void Mailbox::open(hw::ControlBlock& block) {
     const Guard guard(lock_);
     block_ = &block;
+    answers_ = {block.answers.data(), {hw::mailbox_depth, u32{sizeof(hw::Answer)}}};
     open_ = true;
     for (u32 index = 0; index < slots_.size(); ++index) {
         slots_[index].tag = index;
@@ -126,18 +125,19 @@ void Mailbox::poll() {
 }
 
 void Mailbox::take_answers() {
-    for (u32 budget = hw::mailbox_depth; open_ && budget > 0; --budget, ++consumer_) {
-        const hw::Answer& answer = block_->answers[consumer_ % hw::mailbox_depth];
-        if (!has_arrived(answer, consumer_, hw::mailbox_depth))
+    for (u32 budget = hw::mailbox_depth; open_ && budget > 0; --budget) {
+        const hw::Answer* answer = answers_.peek();
+        if (!answer)
             return;
+        answers_.pop();
 
-        const u32 tag = answer.tag;
+        const u32 tag = answer->tag;
         Slot& slot = slots_[tag % hw::mailbox_depth];
         if (slot.state != Slot::State::waiting || slot.tag != tag) {
             nohca_debug(host_, "nobody waits for the answer with tag %#x\n", tag);
             continue;
         }
-        slot.answer = answer;
+        slot.answer = *answer;
         slot.state = Slot::State::answered;
         slot.done.raise();
     }

@@ -4,6 +4,7 @@
 
 #include <nohca/base/result.hpp>
 #include <nohca/hw/commands.hpp>
+#include <nohca/queues/phase_ring.hpp>
 
 #include "sync.hpp"
 
@@ -72,7 +73,7 @@ private:
     SpinLock lock_{NOHCA_LOCK_MAILBOX}; ///< guards the rest
     hw::ControlBlock* block_ = nullptr;
     bool open_ = false;
-    u32 consumer_ = 0;
+    queues::PhaseRing<hw::Answer> answers_{nullptr, {}};
     std::array<Slot, hw::mailbox_depth> slots_;
 };
 

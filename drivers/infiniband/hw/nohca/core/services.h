@@ -59,15 +59,17 @@ struct nohca_signal {
 
 /* One lockdep class each. A lock may be taken under those before it. */
 enum nohca_lock_role {
-	NOHCA_LOCK_OBJECT, /* mutex: the commands of one QP, SRQ or CQ */
+	NOHCA_LOCK_OBJECT, /* mutex: the commands of one QP or SRQ */
 	NOHCA_LOCK_SUBMIT, /* mutex: the mailbox's request ring */
 	NOHCA_LOCK_DEVICE, /* mutex: the death of the device */
 	NOHCA_LOCK_EQ,
-	NOHCA_LOCK_TABLE,
-	NOHCA_LOCK_CQ,
 	NOHCA_LOCK_SEND,
 	NOHCA_LOCK_RECEIVE,
+	NOHCA_LOCK_CQ,
+	NOHCA_LOCK_ARM,
 	NOHCA_LOCK_SRQ,
+	NOHCA_LOCK_OWNERS,
+	NOHCA_LOCK_TABLE,
 	NOHCA_LOCK_MAILBOX,
 	NOHCA_LOCK_ROLES
 };

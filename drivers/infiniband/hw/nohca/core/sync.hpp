@@ -2,11 +2,13 @@
 // The host's locks and signals, as C++ objects.
 #pragma once
 
-#include <nohca/base/types.hpp>
+#include <nohca/queues/host.hpp>
 
 #include "services.h"
 
 namespace nohca::driver {
+
+using queues::Guard;
 
 class SpinLock : Pinned {
 public:
@@ -31,16 +33,6 @@ private:
     nohca_mutex mutex_;
 };
 
-template <class Lock>
-class [[nodiscard]] Guard : Pinned {
-public:
-    explicit Guard(Lock& lock) : lock_(lock) { lock_.lock(); }
-    ~Guard() { lock_.unlock(); }
-
-private:
-    Lock& lock_;
-};
-
 /// A counting semaphore.
 class Signal : Pinned {
 public:
@@ -51,6 +43,25 @@ public:
 
 private:
     nohca_signal signal_;
+};
+
+/// How the shared queue code locks and wakes in the kernel.
+struct KernelHost {
+    class Lock : public SpinLock {
+    public:
+        explicit Lock(queues::LockRole role)
+            : SpinLock(static_cast<nohca_lock_role>(NOHCA_LOCK_SEND + raw(role))) {
+            static_assert(NOHCA_LOCK_SEND + raw(queues::LockRole::owners) == NOHCA_LOCK_OWNERS);
+        }
+
+        void lock_nested() { lock(true); }
+    };
+
+    struct Doorbell {
+        nohca_host* host;
+
+        void ring(hw::Wake which) const { nohca_wake(host, raw(which)); }
+    };
 };
 
 } // namespace nohca::driver

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// api.h: the device, its port, addresses, memory and keys.
+#include "api.hpp"
+
+using namespace nohca;
+using namespace nohca::driver;
+using hw::Feature;
+
+static_assert(NOHCA_PCI_VENDOR == hw::pci_vendor && NOHCA_PCI_DEVICE == hw::pci_device);
+static_assert(NOHCA_REGISTER_BAR == hw::register_bar && NOHCA_DOORBELL_BAR == hw::doorbell_bar);
+static_assert(NOHCA_MAX_VECTORS == hw::max_vectors);
+static_assert(NOHCA_REGISTER_DMA_WIDTH == raw(hw::Register::dma_width));
+static_assert(NOHCA_REGISTER_INTERRUPT_STATUS == raw(hw::Register::interrupt_status));
+static_assert(NOHCA_KERNEL_CONTEXT == raw(hw::ContextNum::kernel));
+static_assert(NOHCA_QP_ETHERNET == raw(hw::QpType::ethernet));
+static_assert(NOHCA_STATUS_FLUSHED == raw(hw::CompletionStatus::flushed));
+static_assert(NOHCA_NO_VLAN == hw::no_vlan);
+static_assert(NOHCA_WATCH_INTERVAL_MS == Device::watch_interval_ms);
+static_assert(NOHCA_EVENT_QP_ESTABLISHED == raw(hw::EventType::qp_established));
+static_assert(NOHCA_EVENT_SRQ_ERROR == raw(hw::EventType::srq_error));
+static_assert(NOHCA_OP_FAST_REGISTER == raw(hw::SendOpcode::fast_register));
+static_assert(NOHCA_OP_RECEIVE == raw(hw::CompletionOpcode::receive));
+
+namespace {
+
+nohca_caps caps_of(const Device& device) {
+    const hw::Limits& limits = device.limits();
+    const auto with = [&](Feature feature, u32 limit) { return device.has(feature) ? limit : 0; };
+    nohca_caps caps{
+        .features = device.info().features.get().bits(),
+        .firmware_version = device.info().firmware_version,
+        .max_region_size = limits.max_region_size,
+        .page_sizes = limits.page_sizes,
+        .completion_vectors = device.completion_vectors(),
+        .max_pds = limits.max_pds,
+        .max_keys = limits.max_keys,
+        .max_windows = with(Feature::windows, limits.max_keys),
+        .max_fast_pages = with(Feature::fast_registration, limits.max_fast_pages),
+        .max_cqs = limits.max_cqs,
+        .max_cq_depth = limits.max_cq_depth,
+        .max_qps = limits.max_qps,
+        .max_srqs = with(Feature::srq, limits.max_srqs),
+        .max_work_depth = limits.max_work_depth,
+        .max_sges = limits.max_sges,
+        .max_inline = limits.max_inline,
+        .max_message = limits.max_message,
+        .max_reads = limits.max_reads,
+        .max_gids = limits.max_gids,
+        .max_groups = with(Feature::multicast, limits.max_groups),
+        .max_group_members = with(Feature::multicast, limits.max_group_members),
+        .max_interface_mtu = limits.max_interface_mtu,
+        .ack_delay = device.info().ack_delay,
+        .ethernet = device.has(Feature::ethernet),
+        .atomics = device.has(Feature::atomics),
+        .resize = device.has(Feature::resize),
+        .moderation = device.has(Feature::moderation),
+        .timestamps = device.has(Feature::timestamps),
+    };
+    array_to(caps.mac, device.info().mac);
+    return caps;
+}
+
+Region region_from(const nohca_region& region) {
+    return {.pd = hw::PdNum{region.pd},
+            .iova = region.iova,
+            .length = region.length,
+            .access = region.access,
+            .iova_is_virtual = region.iova_is_virtual};
+}
+
+} // namespace
+
+int nohca_core_create(nohca_host* host, u32 vectors, u8 page_shift, nohca_core** core) {
+    const DeviceOptions options{.vectors = vectors, .page_shift = page_shift};
+    return to_c(make<nohca_core>(host, options), [&](nohca_core* made) { *core = made; });
+}
+
+int nohca_core_start(nohca_core* core, nohca_caps* caps) {
+    const Result<> started = core->start();
+    if (started)
+        *caps = caps_of(*core);
+    return to_c(started);
+}
+
+void nohca_core_stop(nohca_core* core) {
+    core->stop();
+}
+
+void nohca_core_destroy(nohca_core* core) {
+    unmake(core);
+}
+
+void nohca_core_interrupt(nohca_core* core, u32 vector) {
+    core->handle_vector(vector);
+}
+
+void nohca_core_watch(nohca_core* core) {
+    core->watch();
+}
+
+void nohca_core_run_deferred(nohca_core* core) {
+    core->run_deferred();
+}
+
+void nohca_core_declare_dead(nohca_core* core, const char* reason) {
+    core->declare_dead(reason);
+}
+
+int nohca_core_read_clock(nohca_core* core, u64* now, u64* wall_offset) {
+    return to_c(core->read_clock(), [&](const Device::Clock& clock) {
+        *now = clock.now;
+        *wall_offset = clock.wall_offset;
+    });
+}
+
+u32 nohca_core_counter_count() {
+    return hw::counter_count;
+}
+
+const char* nohca_core_counter_name(u32 index) {
+    return hw::counter_names[index];
+}
+
+int nohca_core_read_counters(nohca_core* core, u64* values) {
+    return to_c(core->read_counters(std::span<u64, hw::counter_count>(values, hw::counter_count)));
+}
+
+int nohca_core_query_port(nohca_core* core, bool* link_up, u32* speed_mbps) {
+    return to_c(core->run(hw::QueryPort{}), [&](const hw::PortInfo& port) {
+        *link_up = port.link_up != 0;
+        *speed_mbps = port.speed_mbps;
+    });
+}
+
+int nohca_core_set_port(nohca_core* core, const nohca_port_config* config) {
+    Flags<hw::PortFlag> flags{};
+    flags.set(hw::PortFlag::enabled, config->enabled);
+    flags.set(hw::PortFlag::promiscuous, config->promiscuous);
+    return to_c(core->run(
+        hw::SetPort{.mac = array_from<hw::Mac>(config->mac),
+                    .flags = flags,
+                    .interface_mtu = std::min(config->mtu, core->limits().max_interface_mtu.get()),
+                    .ethernet_qp = hw::QpNum{config->ethernet_qp}}));
+}
+
+u8 nohca_core_path_mtu(u32 interface_mtu) {
+    return raw(hw::path_mtu_for(interface_mtu));
+}
+
+int nohca_core_set_gid(nohca_core* core, u32 index, const u8* gid, const u8* mac, u16 vlan) {
+    return to_c(core->run(hw::SetGid{.gid = array_from<hw::Gid>(gid),
+                                     .mac = array_from<hw::Mac>(mac),
+                                     .vlan = vlan,
+                                     .index = index}));
+}
+
+void nohca_core_clear_gid(nohca_core* core, u32 index) {
+    (void)core->run(hw::SetGid{.vlan = hw::no_vlan, .index = index});
+}
+
+int nohca_core_create_context(nohca_core* core, u32* context) {
+    return to_c(core->create_context(), context);
+}
+
+void nohca_core_destroy_context(nohca_core* core, u32 context) {
+    core->destroy_context(hw::ContextNum{context});
+}
+
+int nohca_core_create_pd(nohca_core* core, u32 context, u32* pd) {
+    return to_c(core->create_pd(hw::ContextNum{context}), pd);
+}
+
+void nohca_core_destroy_pd(nohca_core* core, u32 pd) {
+    core->destroy_pd(hw::PdNum{pd});
+}
+
+Result<hw::AddressVector> driver::address_from(const Device& device, const nohca_path& path) {
+    constexpr u32 flow_label_mask = 0xfffff;
+    if (!path.has_grh || path.source_index >= device.limits().max_gids || path.service_level > 15)
+        return fail(Errno::invalid);
+    return hw::AddressVector{.destination = array_from<hw::Gid>(path.destination),
+                             .destination_mac = array_from<hw::Mac>(path.destination_mac),
+                             .flow_label = path.flow_label & flow_label_mask,
+                             .source_index = path.source_index,
+                             .traffic_class = path.traffic_class,
+                             .hop_limit = path.hop_limit,
+                             .service_level = path.service_level};
+}
+
+int nohca_core_make_address(nohca_core* core, const nohca_path* path,
+                            nohca_address_vector* vector) {
+    return to_c(address_from(*core, *path), [&](const hw::AddressVector& address) {
+        *vector = std::bit_cast<nohca_address_vector>(address);
+    });
+}
+
+int nohca_core_pages_create(nohca_core* core, u64 length, u32 offset, u8 page_shift,
+                            nohca_core_pages** pages) {
+    return create_for_c(
+        pages, [&](PageList& list) { return to_c(list.reserve(length, offset, page_shift)); },
+        *core);
+}
+
+void nohca_core_pages_add(nohca_core_pages* pages, u64 address) {
+    pages->add(hw::DmaAddress{address});
+}
+
+void nohca_core_pages_destroy(nohca_core_pages* pages) {
+    unmake(pages);
+}
+
+int nohca_core_check_region(nohca_core* core, const nohca_region* region) {
+    return to_c(check_region(*core, region_from(*region)));
+}
+
+int nohca_core_create_region(nohca_core* core, const nohca_region* region,
+                             const nohca_core_pages* pages, u32* key) {
+    return to_c(create_region(*core, region_from(*region), *pages), key);
+}
+
+int nohca_core_replace_region(nohca_core* core, const nohca_region* region,
+                              const nohca_core_pages* pages, u32* key) {
+    return to_c(replace_region(*core, hw::Key{*key}, region_from(*region), *pages), key);
+}
+
+int nohca_core_create_dma_key(nohca_core* core, u32 pd, u32 access, u32* key) {
+    return to_c(create_dma_key(*core, hw::PdNum{pd}, access), key);
+}
+
+int nohca_core_create_window(nohca_core* core, u32 pd, u32 type, u32* key) {
+    return to_c(create_window(*core, hw::PdNum{pd}, type), key);
+}
+
+int nohca_core_destroy_key(nohca_core* core, u32 key) {
+    return to_c(destroy_key(*core, hw::Key{key}));
+}
+
+int nohca_core_fast_region_create(nohca_core* core, u32 pd, u32 max_pages,
+                                  nohca_core_fast_region** region, u32* key) {
+    const int error = create_for_c(
+        region, [&](FastRegion& made) { return to_c(made.create(hw::PdNum{pd}, max_pages)); },
+        *core);
+    if (error == 0)
+        *key = raw((*region)->key());
+    return error;
+}
+
+void nohca_core_fast_region_clear(nohca_core_fast_region* region) {
+    region->clear();
+}
+
+int nohca_core_fast_region_add(nohca_core_fast_region* region, u64 page) {
+    return to_c(region->add(hw::DmaAddress{page}));
+}
+
+void nohca_core_fast_region_destroy(nohca_core_fast_region* region) {
+    unmake(region);
+}

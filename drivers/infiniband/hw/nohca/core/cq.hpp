@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A completion queue, of a process or of the kernel.
+#pragma once
+
+#include "rings.hpp"
+
+namespace nohca::driver {
+
+struct CqConfig {
+    u32 entries;
+    u32 completion_vector = 0;
+    hw::ContextNum context = hw::ContextNum::kernel;
+    Flags<hw::CqFlag> flags{};
+    // A process's ring.
+    u64 address = 0;
+    hw::RingShape shape{};
+};
+
+class Cq : public EventSource {
+public:
+    using Queue = queues::CompletionQueue<KernelHost>;
+
+    Cq(Device& device, void* owner) : EventSource(ObjectKind::cq, owner), device_(device) {}
+    ~Cq();
+
+    /// How many bytes a process's ring takes.
+    static Result<u64> check_user(const Device& device, const CqConfig& config);
+
+    /// With no pages, the CQ is the kernel's. Returns how many entries it holds.
+    Result<u32> create(const CqConfig& config, const PageList* user_pages = nullptr);
+
+    /// A process's CQ only. The provider moves the entries.
+    Result<> resize(const CqConfig& config, const PageList& user_pages);
+    Result<> moderate(u16 count, u16 period_us);
+
+    /// Returns whether completions wait already. A process arms through its record, and comes here
+    /// only for the events of a dead device.
+    bool arm(hw::ArmKind kind);
+
+    /// Call after giving this CQ work, which a dead device flushes at once.
+    void announce_flush() {
+        if (!device_.alive()) [[unlikely]]
+            device_.events().defer(*this, hw::EventType::completion);
+    }
+
+    hw::CqNum number() const { return *number_; }
+
+    /// Null for a process's CQ.
+    Queue* queue() { return queue_ ? &*queue_ : nullptr; }
+
+private:
+    friend Events;
+
+    void disarm() { __atomic_store_n(&armed_, false, __ATOMIC_RELAXED); }
+    bool owes_event();
+
+    Device& device_;
+    std::optional<hw::CqNum> number_;
+    DmaMemory ring_;
+    std::optional<Queue> queue_;
+
+    /// The record cannot tell this: an adapter may die between counting an event and raising it.
+    bool armed_ = false;
+};
+
+} // namespace nohca::driver

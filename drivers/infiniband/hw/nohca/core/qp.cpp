@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Sizes and creates queue pairs, and checks their moves between states.
+#include "qp.hpp"
+
+namespace nohca::driver {
+namespace {
+
+using hw::Feature;
+using hw::QpField;
+using hw::QpState;
+using hw::QpType;
+
+/// Every hw::QpField.
+constexpr auto known_fields = Flags<QpField>::from_bits(0x13bfff);
+
+bool offers(const Device& device, QpType type, bool to_process) {
+    switch (type) {
+    case QpType::rc:
+        return true;
+    case QpType::uc:
+        return device.has(Feature::uc);
+    case QpType::ud:
+        return device.has(Feature::ud);
+    case QpType::gsi:
+        return !to_process;
+    case QpType::ethernet:
+        return !to_process && device.has(Feature::ethernet);
+    }
+    return false;
+}
+
+Result<queues::QpLayout> layout_for(const Device& device, const QpConfig& config, bool of_process) {
+    if (!offers(device, config.type, of_process))
+        return fail(Errno::unsupported);
+    const auto matches = [&](auto* object) { return (object->queue() == nullptr) == of_process; };
+    if (!config.send_cq || !config.receive_cq || !matches(config.send_cq) ||
+        !matches(config.receive_cq) || (config.srq && !matches(config.srq)))
+        return fail(Errno::invalid);
+    return queues::size_qp(device.limits(), config.type, config.send,
+                           config.srq ? queues::WorkCapacity{} : config.receive);
+}
+
+bool in_range(const hw::Limits& limits, Flags<QpField> fields, const hw::QpAttributes& given) {
+    const auto above = [&](QpField field, u32 value, u32 most) {
+        return fields.has(field) && value > most;
+    };
+    return !(above(QpField::current_state, raw(given.current_state), raw(QpState::error)) ||
+             above(QpField::path, given.path.source_index, limits.max_gids - 1) ||
+             above(QpField::path_mtu, raw(given.path_mtu) - 1U, raw(hw::Mtu::bytes_4096) - 1U) ||
+             above(QpField::timeout, given.timeout, 31) ||
+             above(QpField::retry_count, given.retry_count, 7) ||
+             above(QpField::rnr_retry, given.rnr_retry, 7) ||
+             above(QpField::min_rnr_timer, given.min_rnr_timer, 31) ||
+             above(QpField::max_reads_out, given.max_reads_out, limits.max_reads) ||
+             above(QpField::max_reads_in, given.max_reads_in, limits.max_reads) ||
+             above(QpField::remote_qp, raw(given.remote_qp.get()), 0xffffff));
+}
+
+} // namespace
+
+Qp::~Qp() {
+    if (number_ == hw::QpNum::none)
+        return;
+    device_.events().remove(*this);
+    device_.reclaim(hw::DestroyQp{.qp = number_});
+    // Takes the queues' locks, and so waits for a poster that is just leaving.
+    enter(QpState::reset);
+}
+
+Result<queues::QpLayout> Qp::check_user(const Device& device, const QpConfig& config) {
+    const auto layout = NOHCA_TRY(layout_for(device, config, true));
+    NOHCA_TRY(check_user_ring(config.address, config.send_shape, layout.send.shape));
+    NOHCA_TRY(check_user_ring(config.address, config.receive_shape, layout.receive.shape));
+    return layout;
+}
+
+Result<queues::QpLayout> Qp::create(const QpConfig& config, const PageList* user_pages) {
+    const auto layout =
+        NOHCA_TRY(user_pages ? check_user(device_, config) : layout_for(device_, config, false));
+    type_ = config.type;
+    send_cq_ = config.send_cq;
+    receive_cq_ = config.receive_cq;
+    has_srq_ = config.srq != nullptr;
+
+    PageList kernel_pages(device_);
+    if (!user_pages)
+        NOHCA_TRY(make_queues(config, layout, kernel_pages));
+
+    const auto memory =
+        NOHCA_TRY(ring_buffer(user_pages ? *user_pages : kernel_pages, layout.bytes()));
+    number_ = NOHCA_TRY(device_.run(
+        hw::CreateQp{.memory = memory,
+                     .send = layout.send.shape,
+                     .receive = layout.receive.shape,
+                     .pd = config.pd,
+                     .send_cq = send_cq_->number(),
+                     .receive_cq = receive_cq_->number(),
+                     .srq = has_srq_ ? config.srq->number() : hw::SrqNum::none,
+                     .send_owner = queues_ ? queues_->send().owner() : config.send_owner,
+                     .receive_owner = queues_ ? queues_->receive().owner() : config.receive_owner,
+                     .type = type_}));
+    if (queues_)
+        queues_->set_number(number_);
+    device_.events().add(*this, raw(number_));
+    return layout;
+}
+
+Result<> Qp::make_queues(const QpConfig& config, const queues::QpLayout& layout, PageList& pages) {
+    NOHCA_TRY(make_kernel_rings(device_, layout.bytes(), rings_, pages));
+    NOHCA_TRY(shadows_.allocate(layout.shadows()));
+    queues_.emplace(device_.kernel_context(),
+                    Queues::Setup{.layout = layout,
+                                  .rings = rings_.as(),
+                                  .shadows = shadows_.items(),
+                                  .send_cq = send_cq_->queue(),
+                                  .receive_cq = receive_cq_->queue(),
+                                  .srq = has_srq_ ? config.srq->queue() : nullptr,
+                                  .signal_all = config.signal_all,
+                                  .user = owner_});
+    return queues_->attach();
+}
+
+Result<> Qp::modify(Flags<QpField> fields, hw::QpAttributes attributes) {
+    if (!known_fields.has(fields))
+        return fail(Errno::unsupported);
+
+    const Guard guard(lock_);
+    const QpState to = fields.has(QpField::state) ? attributes.state : state_;
+    if (!hw::transition_allowed(type_, state_, to, fields) ||
+        !in_range(device_.limits(), fields, attributes))
+        return fail(Errno::invalid);
+
+    const Flags<hw::Access> access = attributes.access;
+    attributes.access = access & hw::remote_access;
+    const auto answer =
+        device_.run(hw::ModifyQp{.qp = number_, .fields = fields, .attributes = attributes});
+    if (!answer) {
+        if (device_.alive() || (to != QpState::error && to != QpState::reset))
+            return fail(answer.error());
+        // Whoever drains a QP with an SRQ waits for this.
+        if (to == QpState::error && has_srq_)
+            device_.events().defer(*this, hw::EventType::qp_last_wqe);
+    }
+
+    if (fields.has(QpField::access) || to == QpState::reset)
+        access_ = fields.has(QpField::access) ? access : Flags<hw::Access>{};
+    enter(to);
+    return {};
+}
+
+void Qp::enter(QpState state) {
+    state_ = state;
+    if (queues_)
+        queues_->enter(state);
+}
+
+Result<hw::QpAttributes> Qp::query() {
+    const Guard guard(lock_);
+    const auto answer = device_.run(hw::QueryQp{.qp = number_});
+    if (!answer && device_.alive())
+        return fail(answer.error());
+
+    hw::QpAttributes attributes = answer.value_or(hw::QpAttributes{.state = QpState::error});
+    if (attributes.state == QpState::error || attributes.state == QpState::sqe)
+        enter(attributes.state);
+    attributes.current_state = attributes.state;
+    attributes.access = access_;
+    return attributes;
+}
+
+Result<> Qp::attach(const hw::Gid& group) {
+    if (!device_.has(Feature::multicast))
+        return fail(Errno::unsupported);
+    if (type_ != QpType::ud || !hw::is_multicast(group))
+        return fail(Errno::invalid);
+    NOHCA_TRY(device_.run(hw::AttachMulticast{.group = group, .qp = number_}));
+    return {};
+}
+
+Result<> Qp::detach(const hw::Gid& group) {
+    // ib_core counts each attach, also of one group under two LIDs, and needs as many detaches.
+    const auto answer = device_.run(hw::DetachMulticast{.group = group, .qp = number_});
+    if (!answer && device_.alive() && answer.error() != Errno::not_found)
+        return fail(answer.error());
+    return {};
+}
+
+} // namespace nohca::driver

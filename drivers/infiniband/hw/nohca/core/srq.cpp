@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Sizes, creates, resizes and arms shared receive queues.
+#include "srq.hpp"
+
+namespace nohca::driver {
+namespace {
+
+Result<queues::WorkLayout> layout_for(const Device& device, const SrqConfig& config) {
+    if (!device.has(hw::Feature::srq))
+        return fail(Errno::unsupported);
+    const auto layout = NOHCA_TRY(queues::size_srq(device.limits(), config.capacity));
+    if (config.limit > layout.granted.requests)
+        return fail(Errno::invalid);
+    return layout;
+}
+
+} // namespace
+
+Srq::~Srq() {
+    if (number_ == hw::SrqNum::none)
+        return;
+    device_.events().remove(*this);
+    device_.reclaim(hw::DestroySrq{.srq = number_});
+}
+
+Result<queues::WorkLayout> Srq::check_user(const Device& device, const SrqConfig& config) {
+    const auto layout = NOHCA_TRY(layout_for(device, config));
+    NOHCA_TRY(check_user_ring(config.address, config.shape, layout.shape));
+    return layout;
+}
+
+Result<queues::WorkCapacity> Srq::create(const SrqConfig& config, const PageList* user_pages) {
+    layout_ = NOHCA_TRY(user_pages ? check_user(device_, config) : layout_for(device_, config));
+    const hw::RingShape shape = layout_.shape;
+
+    PageList kernel_pages(device_);
+    if (!user_pages) {
+        NOHCA_TRY(make_kernel_rings(device_, shape.bytes(), ring_, kernel_pages));
+        NOHCA_TRY(shadows_.allocate(shape.depth));
+        queue_.emplace(ring_.as(), layout_, shadows_.items());
+    }
+
+    const auto memory =
+        NOHCA_TRY(ring_buffer(user_pages ? *user_pages : kernel_pages, shape.bytes()));
+    number_ =
+        NOHCA_TRY(device_.run(hw::CreateSrq{.memory = memory, .shape = shape, .pd = config.pd}));
+    device_.events().add(*this, raw(number_));
+    return layout_.granted;
+}
+
+Result<> Srq::resize(const SrqConfig& config, const PageList& user_pages) {
+    if (queue_ || !device_.has(hw::Feature::resize))
+        return fail(Errno::unsupported);
+    const auto layout = NOHCA_TRY(check_user(device_, config));
+    const auto memory = NOHCA_TRY(ring_buffer(user_pages, layout.shape.bytes()));
+
+    const Guard guard(lock_);
+    NOHCA_TRY(device_.run(hw::ResizeSrq{.memory = memory, .shape = layout.shape, .srq = number_}));
+    layout_ = layout;
+    return {};
+}
+
+Result<> Srq::arm(u32 limit) {
+    const Guard guard(lock_);
+    if (limit > layout_.granted.requests)
+        return fail(Errno::invalid);
+    NOHCA_TRY(device_.run(hw::ArmSrq{.srq = number_, .limit = limit}));
+    return {};
+}
+
+Result<Srq::Status> Srq::query() {
+    const Guard guard(lock_);
+    const u32 limit = NOHCA_TRY(device_.run(hw::QuerySrq{.srq = number_}));
+    return Status{.capacity = layout_.granted, .limit = limit};
+}
+
+} // namespace nohca::driver
