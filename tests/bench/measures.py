@@ -2,14 +2,18 @@
 """What `make bench` measures. To add a row, add its figures to FIGURES and their relation to ROWS."""
 
 import ctypes
+import functools
+import json
 import re
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import Lab, perftest_result
+from nohca_lab.cache import BUILD
 
 MIB = 1 << 20
 REPEATS = 3
@@ -55,6 +59,16 @@ def memcpy_gbits() -> float:
     return copies * MIB * 8 / min(seconds() for _ in range(20)) / 1e9
 
 
+@functools.cache
+def native_figures() -> dict[str, float]:
+    figures: dict[str, float] = json.loads(subprocess.check_output([BUILD / "user/bin/nohca-bench-native"]))
+    return figures
+
+
+def native(name: str) -> OnHost:
+    return OnHost(lambda: native_figures()[name])
+
+
 def perftest(command: str, heading: str, scale: float = 1) -> Callable[[Lab], float]:
     def measure(lab: Lab) -> float:
         return scale * statistics.median(perftest_result(lab.pair(command)[1])[heading] for _ in range(REPEATS))
@@ -85,6 +99,11 @@ small_read = perftest("ib_read_lat -F --size 64 --iters 5000", "t_typical[usec]"
 
 FIGURES: dict[str, OnHost | InGuests] = {
     "memcpy": OnHost(memcpy_gbits),
+    "native memcpy": native("memcpy_gbits"),
+    "native one copy": native("one_copy_gbits"),
+    "native packets": native("packets_gbits"),
+    "native small writes": native("small_writes_per_second"),
+    "native single small writes": native("single_small_writes_per_second"),
     "nohca large writes": InGuests(NOHCA, large_writes),
     "nohca small writes": InGuests(NOHCA, small_writes),
     "nohca small read": InGuests(NOHCA, small_read),
@@ -100,6 +119,10 @@ ROWS = [
     Row("1 MiB writes", "Gb/s", "nohca large writes", "rxe large writes"),
     Row("64 B writes", "/s", "nohca small writes", "rxe small writes", at_least=100),
     Row("64 B read, typical", "µs", "nohca small read", "rxe small read", at_most=0.01),
+    Row("native 1 MiB writes, one copy", "Gb/s", "native one copy", "native memcpy", at_least=0.8),
+    Row("native 1 MiB writes, packets with ICRC", "Gb/s", "native packets", "native memcpy", at_least=0.15),
+    Row("native 64 B writes, 32 a post", "/s", "native small writes", at_least=20e6),
+    Row("native 64 B writes, 1 a post", "/s", "native single small writes"),
     Row("idle adapter, CPU", "%", "nohca idle CPU", at_most=1),
     Row("idle adapter, own memory", "MiB", "nohca own memory", at_most=30),
 ]

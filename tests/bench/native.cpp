@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// nohca-bench-native: the firmware's speed with no emulator in the way, as JSON.
+//
+// It runs the real queue code and firmware on the simulator's board, in real time.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "tests/sim/board/world.hpp"
+
+namespace nohca::sim {
+
+void complain(const std::string& problem) {
+    std::fprintf(stderr, "nohca-bench-native: %s\n", problem.c_str());
+    std::_Exit(1);
+}
+
+namespace {
+
+constexpr u32 mebibyte = 1 << 20;
+constexpr double gigabits_per_byte = 8e-9;
+
+/// Calls `work`, which returns how much it did, for five short rounds. Returns the median rate.
+template <class Work>
+double per_second(Work work) {
+    using Clock = std::chrono::steady_clock;
+    std::array<double, 5> rates{};
+    for (double& rate : rates) {
+        const auto start = Clock::now();
+        std::chrono::duration<double> elapsed{};
+        u64 done = 0;
+        for (; elapsed.count() < 0.2; elapsed = Clock::now() - start)
+            done += work();
+        rate = static_cast<double>(done) / elapsed.count();
+    }
+    std::ranges::sort(rates);
+    return rates[rates.size() / 2];
+}
+
+/// One QP that writes from one buffer to another, as ib_write_bw does.
+class Writer {
+public:
+    Writer(Path path, u32 size)
+        : source_(a_.create_region(size).randomize()), target_(b_.create_region(size)),
+          qp_(connect(a_, b_, {.mtu = hw::Mtu::bytes_4096}, {.send = {depth, 1}}).client) {
+        world_.network().path = path;
+        world_.use_real_time();
+    }
+
+    ~Writer() {
+        if (source_.contents() != target_.contents())
+            complain("the bytes did not arrive");
+    }
+
+    World& world() { return world_; }
+
+    /// Posts `count` writes with one doorbell, the last one signalled, if there is room.
+    void post(u32 count) {
+        auto& queue = qp_.queues()->send();
+        const queues::Guard guard(queue);
+        if (queue.room() < count)
+            return;
+        const Sge sge = source_.sge();
+        for (u32 left = count; left != 0; --left) {
+            const auto flags = Flags<hw::SendFlag>{}.set(hw::SendFlag::signalled, left == 1);
+            queues::Draft draft = check(queue.draft(count, hw::SendOpcode::write, flags));
+            draft.set_remote(target_.iova(), target_.key());
+            check(draft.set_sges({&sge, 1}));
+            queue.stage();
+        }
+        queue.commit();
+    }
+
+    /// How many writes have completed since the last call.
+    u64 reap() {
+        u64 count = 0;
+        qp_.send_cq().queue()->poll(depth, [&](const queues::Polled<QueueHost>& polled) {
+            if (polled.entry->status != hw::CompletionStatus::success)
+                complain("a write failed");
+            count += polled.id;
+        });
+        return count;
+    }
+
+private:
+    static constexpr u32 depth = 512;
+    static constexpr HostOptions host{.scatter = false, .watch_time = 200 * microsecond};
+
+    World world_;
+    Process& a_ = world_.add_host(host).spawn();
+    Process& b_ = world_.add_host(host).spawn();
+    Region& source_;
+    Region& target_;
+    Qp& qp_;
+};
+
+double memcpy_gigabits() {
+    const std::vector<std::byte> source(mebibyte, std::byte{1});
+    std::vector<std::byte> target(mebibyte);
+    return gigabits_per_byte * per_second([&] {
+               std::memcpy(target.data(), source.data(), mebibyte);
+               asm volatile("" : : "r"(target.data()) : "memory");
+               return mebibyte;
+           });
+}
+
+double large_write_gigabits(Path path) {
+    Writer writer(path, mebibyte);
+    return gigabits_per_byte * per_second([&] {
+               writer.post(1);
+               while (writer.reap() == 0)
+                   writer.world().step();
+               return mebibyte;
+           });
+}
+
+double small_writes_per_second(u32 batch) {
+    Writer writer(Path::one_copy, 64);
+    const std::jthread adapters([&](const std::stop_token& stop) {
+        while (!stop.stop_requested())
+            writer.world().step();
+    });
+    return per_second([&] {
+        u64 done = 0;
+        for (int i = 0; i < 1000; ++i) {
+            writer.post(batch);
+            done += writer.reap();
+        }
+        return done;
+    });
+}
+
+} // namespace
+} // namespace nohca::sim
+
+int main() {
+    using namespace nohca::sim;
+    std::printf("{\n  \"memcpy_gbits\": %.1f,\n", memcpy_gigabits());
+    std::printf("  \"one_copy_gbits\": %.1f,\n", large_write_gigabits(Path::one_copy));
+    std::printf("  \"packets_gbits\": %.1f,\n", large_write_gigabits(Path::packets));
+    std::printf("  \"small_writes_per_second\": %.0f,\n", small_writes_per_second(32));
+    std::printf("  \"single_small_writes_per_second\": %.0f\n}\n", small_writes_per_second(1));
+}

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The simulator, built three ways: plain for benchmarks, under ASan and UBSan, and under TSan.
+# The board needs the whole driver core.
+if(NOT EXISTS ${CMAKE_SOURCE_DIR}/drivers/infiniband/hw/nohca/core/api_data.cpp)
+  return()
+endif()
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB board CONFIGURE_DEPENDS board/*.cpp)
+file(GLOB core CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/drivers/infiniband/hw/nohca/core/*.cpp)
+file(GLOB device CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/firmware/*.cpp
+     ${CMAKE_SOURCE_DIR}/adapter/fabric/*.cpp)
+file(GLOB scenario CONFIGURE_DEPENDS scenario/*.cpp)
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+
+# The board's files share their headers, so they compile fastest as one.
+set_source_files_properties(${board} PROPERTIES UNITY_GROUP board)
+function(add_simulator name)
+  add_library(${name} OBJECT ${board} ${ARGN})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_link_libraries(${name} PUBLIC deflate)
+endfunction()
+
+add_simulator(sim-asan ${core} ${device})
+target_compile_options(sim-asan PRIVATE -Og PUBLIC -g1 -D_GLIBCXX_ASSERTIONS
+                       -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_link_options(sim-asan PUBLIC -fsanitize=address,undefined)
+
+add_executable(sim-tests fixture.cpp ${tests})
+target_link_libraries(sim-tests PRIVATE sim-asan GTest::gtest_main)
+target_compile_options(sim-tests PRIVATE -O0)
+target_precompile_headers(sim-tests PRIVATE fixture.hpp)
+gtest_discover_tests(sim-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+add_executable(nohca-sim ${scenario})
+target_link_libraries(nohca-sim PRIVATE sim-asan)
+target_compile_options(nohca-sim PRIVATE -Og)
+add_test(NAME sim.seeds.quick COMMAND nohca-sim 1 200)
+add_test(NAME sim.seeds.low COMMAND nohca-sim 201 1100)
+add_test(NAME sim.seeds.high COMMAND nohca-sim 1101 2000)
+set_tests_properties(sim.seeds.low sim.seeds.high PROPERTIES LABELS slow)
+
+# Only the main thread enters the driver core, so TSan can do with the plain one.
+add_library(sim-core STATIC ${core})
+
+add_simulator(sim-tsan ${device})
+target_compile_options(sim-tsan PUBLIC -Og -g1 -fsanitize=thread)
+target_link_options(sim-tsan PUBLIC -fsanitize=thread)
+add_executable(sim-threads fixture.cpp threads/threads_test.cpp)
+target_link_libraries(sim-threads PRIVATE sim-tsan sim-core GTest::gtest_main)
+add_test(NAME sim.threads COMMAND sim-threads)
+
+add_simulator(sim-plain)
+target_link_libraries(sim-plain PUBLIC sim-core fabric firmware)
+add_executable(nohca-bench-native ../bench/native.cpp)
+add_executable(nohca-sim-fast EXCLUDE_FROM_ALL ${scenario})
+target_link_libraries(nohca-bench-native PRIVATE sim-plain)
+target_link_libraries(nohca-sim-fast PRIVATE sim-plain)
+set_target_properties(sim-plain nohca-bench-native nohca-sim-fast
+                      PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/verbs/CMakeLists.txt)
+  add_subdirectory(verbs)
+endif()

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The simulator's board: one adapter's firmware, run only when it has said that it has work.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "dma.hpp"
+#include "firmware/device.hpp"
+#include "network.hpp"
+
+namespace nohca::sim {
+
+class World;
+
+class Adapter final : public firmware::Board, public fabric::Station {
+public:
+    Adapter(World& world, DmaSpace& dma, const firmware::Identity& identity);
+    ~Adapter();
+
+    // Tests may change these at any time.
+    bool paused = false;         ///< as by SIGSTOP; what is sent to it meanwhile is lost
+    bool holds_commands = false; ///< the data path and the heartbeat go on
+    bool loses_interrupts = false;
+
+    /// For good: its registers read as all ones.
+    void kill() { paused = killed_ = true; }
+
+    firmware::Device& device() { return device_; }
+    u64 counter(hw::Counter which) const { return device_.counter(which); }
+    Network::Attachment& cable() { return cable_; }
+    size_t allocated_bytes() const { return allocated_bytes_; }
+
+    // The host's side.
+    u32 read_register(u32 offset) const { return killed_ ? ~0U : device_.read_register(offset); }
+    void write_register(u32 offset, u32 value);
+    /// A posted write. This alone may come from any thread.
+    void write_doorbell(u64 offset, hw::Wake wake);
+    /// A bit for each vector that was raised since the last call.
+    u32 take_interrupts() { return std::exchange(interrupts_, 0); }
+
+    void run();
+    Time next_deadline() const;
+
+    // The network's side.
+    void receive(const firmware::Burst& burst) override;
+    void receive_frame(ConstBytes frame) override;
+    void resume() override;
+
+private:
+    friend Board;
+
+    struct Doorbell {
+        u64 offset;
+        hw::Wake wake;
+    };
+
+    void deliver_doorbells();
+
+    World& world_;
+    DmaSpace& dma_;
+    Network::Attachment& cable_;
+    size_t allocated_bytes_ = 0;
+    u32 interrupts_ = 0;
+    bool killed_ = false;
+    bool has_commands_ = false;
+    bool may_allocate_ = true;
+    firmware::Activity activity_ = firmware::Activity::asleep;
+
+    std::mutex doorbell_lock_;
+    std::vector<Doorbell> doorbells_;
+    std::atomic<bool> has_doorbells_ = false;
+
+    firmware::Device device_;
+};
+
+} // namespace nohca::sim

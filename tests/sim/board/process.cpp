@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Opens and closes a simulated process.
+#include "process.hpp"
+
+#include "world.hpp"
+
+namespace nohca::sim {
+
+Process::Process(Host& host, bool kernel) : host_(host) {
+    if (!kernel)
+        check(nohca_core_create_context(core(), &context_));
+    if (const int result = nohca_core_create_pd(core(), context_, &pd_); result != 0) {
+        if (!kernel)
+            nohca_core_destroy_context(core(), context_);
+        check(result);
+    }
+    if (kernel)
+        return;
+    // Large, and seldom used beyond its start: calloc leaves the rest untouched.
+    const size_t owners = size_t{host.caps().max_qps} * queues::owners_per_qp;
+    owners_.reset(static_cast<queues::Owner*>(std::calloc(owners, sizeof(queues::Owner))));
+    queue_context_.emplace(QueueHost::Doorbell{&host.adapter(), context_ * page_size}, host.alive(),
+                           std::span(owners_.get(), owners));
+}
+
+Process::~Process() {
+    qps_.clear();
+    srqs_.clear();
+    cqs_.clear();
+    keys_.clear();
+    fast_regions_.clear();
+    regions_.clear();
+    nohca_core_destroy_pd(core(), pd_);
+    if (!is_kernel())
+        nohca_core_destroy_context(core(), context_);
+}
+
+nohca_core* Process::core() const {
+    return host_.core();
+}
+
+BareKey& Process::create_window(u32 type) {
+    u32 key = 0;
+    check(nohca_core_create_window(core(), pd_, type, &key));
+    return keys_.emplace_back(core(), key);
+}
+
+BareKey& Process::create_dma_key() {
+    u32 key = 0;
+    check(nohca_core_create_dma_key(core(), pd_, raw(hw::Access::local_write), &key));
+    return keys_.emplace_back(core(), key);
+}
+
+std::unique_ptr<DmaBuffer> Process::make_ring(size_t bytes, u64& address) {
+    auto ring = std::make_unique<DmaBuffer>(host_.dma(), bytes);
+    address = reinterpret_cast<uintptr_t>(ring->data());
+    return ring;
+}
+
+Pair connect(Process& client, Process& server, const Link& link, const QpOptions& options) {
+    const Pair pair{client.create_qp(options), server.create_qp(options)};
+    connect(pair.client, pair.server, link);
+    return pair;
+}
+
+} // namespace nohca::sim

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A simulated program or kernel client: a context, a PD, and the objects that it has made.
+#pragma once
+
+#include <list>
+
+#include "queues.hpp"
+
+namespace nohca::sim {
+
+/// Verbs throw Error when they are refused. Objects last until `destroy`, or the world's end.
+class Process : Pinned {
+public:
+    Process(Host& host, bool kernel);
+    ~Process();
+
+    Region& create_region(size_t length, const RegionOptions& options = {}) {
+        return regions_.emplace_back(*this, length, options);
+    }
+
+    BareKey& create_window(u32 type);
+    BareKey& create_dma_key();
+    FastRegion& create_fast_region(u32 pages) { return fast_regions_.emplace_back(*this, pages); }
+    Cq& create_cq(const CqOptions& options = {}) { return cqs_.emplace_back(*this, options); }
+    Srq& create_srq(u32 requests, u32 sges = 4) {
+        return srqs_.emplace_back(*this, requests, sges);
+    }
+    Qp& create_qp(const QpOptions& options = {}) { return qps_.emplace_back(*this, options); }
+
+    void destroy(Region& region) { erase(regions_, region); }
+    void destroy(BareKey& key) { erase(keys_, key); }
+    void destroy(FastRegion& region) { erase(fast_regions_, region); }
+    void destroy(Cq& cq) { erase(cqs_, cq); }
+    void destroy(Srq& srq) { erase(srqs_, srq); }
+    void destroy(Qp& qp) { erase(qps_, qp); }
+
+    Host& host() const { return host_; }
+    nohca_core* core() const;
+    bool is_kernel() const { return context_ == NOHCA_KERNEL_CONTEXT; }
+    u32 context() const { return context_; }
+    u32 pd() const { return pd_; }
+
+    // For its queues.
+    queues::Context<QueueHost>& queue_context() { return *queue_context_; }
+    std::unique_ptr<DmaBuffer> make_ring(size_t bytes, u64& address);
+
+private:
+    template <class T>
+    static void erase(std::list<T>& objects, T& object) {
+        objects.remove_if([&](const T& candidate) { return &candidate == &object; });
+    }
+
+    Host& host_;
+    u32 context_ = NOHCA_KERNEL_CONTEXT;
+    u32 pd_ = 0;
+    std::unique_ptr<queues::Owner, void (*)(void*)> owners_{nullptr, std::free};
+    std::optional<queues::Context<QueueHost>> queue_context_;
+    std::list<Region> regions_;
+    std::list<BareKey> keys_;
+    std::list<FastRegion> fast_regions_;
+    std::list<Cq> cqs_;
+    std::list<Srq> srqs_;
+    std::list<Qp> qps_;
+};
+
+struct Pair {
+    Qp& client;
+    Qp& server;
+};
+
+/// Two new QPs, connected and in RTS. `options` is for both, so it names no CQ or SRQ.
+Pair connect(Process& client, Process& server, const Link& link = {},
+             const QpOptions& options = {});
+
+} // namespace nohca::sim
