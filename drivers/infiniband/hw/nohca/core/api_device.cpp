@@ -50,6 +50,7 @@ nohca_caps caps_of(const Device& device) {
         .max_group_members = with(Feature::multicast, limits.max_group_members),
         .max_interface_mtu = limits.max_interface_mtu,
         .ack_delay = device.info().ack_delay,
+        .heartbeat = device.has(Feature::heartbeat),
         .ethernet = device.has(Feature::ethernet),
         .atomics = device.has(Feature::atomics),
         .resize = device.has(Feature::resize),

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The kernel modules, and what kbuild lacks for them: a rule for C++, and compile probes.
+
+driver := drivers/infiniband/hw/nohca
+
+nohca-core := $(addprefix $(driver)/core/, api_data.o api_device.o api_queues.o cq.o device.o \
+	events.o keys.o mailbox.o page_list.o qp.o srq.o)
+nohca-linux := $(addprefix $(driver)/linux/, ah.o context.o cq.o device.o dma.o mr.o netdev.o \
+	pci.o port.o post.o qp.o services.o srq.o user.o verbs.o)
+
+obj-m += nohca.o
+nohca-y := $(nohca-core) $(nohca-linux)
+
+ccflags-y += -I$(src)/include -I$(src)/include/uapi -I$(src) -I$(obj)
+
+# The core keeps kernel locks in opaque storage, and these options make them larger.
+ifneq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_MUTEXES)$(CONFIG_DEBUG_LOCK_ALLOC)$(CONFIG_PREEMPT_RT),)
+ccflags-y += -DNOHCA_SYNC_WORDS=24
+endif
+
+# C++ takes the kernel's own flags, so that code generation, mitigations and sanitizers match. It
+# leaves out the kernel's headers, which are not C++, and the options that only C knows.
+c-only-flags := -nostdinc -I% -include %.h -std=% -fms-extensions -Wno-pointer-sign \
+	-W%strict-prototypes -Wmissing-prototypes -Werror=implicit-% -Wold-style-definition \
+	-Werror=incompatible-pointer-types -Werror=designated-init -Wdeclaration-after-statement \
+	-W%override-init
+
+# No debug information: pahole cannot turn C++'s into BTF, and deletes the module when it fails.
+cxx_flags = $(filter-out $(c-only-flags),$(c_flags)) -I$(src)/include -I$(src) -std=gnu++23 \
+	-ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-gnu-unique -g0
+
+quiet_cmd_cxx_o_cpp = CXX $(quiet_modtag) $@
+      cmd_cxx_o_cpp = $(CC) -x c++ $(cxx_flags) -c -o $@ $< $(cmd_objtool)
+
+$(obj)/%.o: $(src)/%.cpp FORCE
+	$(call if_changed_dep,cxx_o_cpp)
+
+# Inline functions come in section groups, and the module loader refuses sections of equal name.
+ldflags-y += --force-group-allocation
+
+quiet_cmd_probe = PROBE   $@
+      cmd_probe = $(CONFIG_SHELL) $(src)/scripts/probe-kernel.sh $< $@ $(CC) $(c_flags)
+
+$(obj)/nohca-probes.h: $(src)/$(driver)/linux/probes.c $(src)/scripts/probe-kernel.sh FORCE
+	$(call if_changed,probe)
+
+$(addprefix $(obj)/,$(nohca-linux)): $(obj)/nohca-probes.h
+targets += nohca-probes.h

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* User contexts, the pages that they map, their wake-up call, and protection domains. */
+#include "nohca.h"
+
+#define UVERBS_MODULE_NAME nohca
+#include <rdma/uverbs_named_ioctl.h>
+
+u32 nohca_context_number(struct ib_udata *udata)
+{
+	struct nohca_context *context = rdma_udata_to_drv_context(udata, struct nohca_context, ib);
+
+	return context ? context->number : NOHCA_KERNEL_CONTEXT;
+}
+
+static int offer_page(struct nohca_context *context, struct rdma_user_mmap_entry **page,
+		      __u64 *offset)
+{
+	struct rdma_user_mmap_entry *entry = kzalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!entry)
+		return -ENOMEM;
+	err = rdma_user_mmap_entry_insert(&context->ib, entry, PAGE_SIZE);
+	if (err) {
+		kfree(entry);
+		return err;
+	}
+	*page = entry;
+	*offset = rdma_user_mmap_get_offset(entry);
+	return 0;
+}
+
+static void nohca_dealloc_ucontext(struct ib_ucontext *ibcontext)
+{
+	struct nohca_context *context = to_nohca_context(ibcontext);
+
+	rdma_user_mmap_entry_remove(context->doorbell);
+	rdma_user_mmap_entry_remove(context->status);
+	nohca_core_destroy_context(nohca_core_of(ibcontext->device), context->number);
+}
+
+static int nohca_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
+{
+	struct nohca_context *context = to_nohca_context(ibcontext);
+	struct nohca_host *dev = to_nohca(ibcontext->device);
+	struct nohca_ib_alloc_ucontext_resp response = {
+		.features = dev->caps.features,
+		.flags = dev->bus->doorbells ? 0 : NOHCA_IB_CONTEXT_WAKE_BY_CALL,
+		.limits = {
+			.max_cq_depth = dev->caps.max_cq_depth,
+			.max_work_depth = dev->caps.max_work_depth,
+			.max_sges = dev->caps.max_sges,
+			.max_inline = dev->caps.max_inline,
+			.max_message = dev->caps.max_message,
+		},
+	};
+	int err;
+
+	err = nohca_no_request(udata) ?: nohca_core_create_context(dev->core, &context->number);
+	if (err)
+		return err;
+
+	err = offer_page(context, &context->status, &response.status_mmap_offset);
+	if (!err && dev->bus->doorbells)
+		err = offer_page(context, &context->doorbell, &response.doorbell_mmap_offset);
+	if (!err)
+		err = nohca_respond(udata, &response, sizeof(response));
+	if (err)
+		nohca_dealloc_ucontext(ibcontext);
+	return err;
+}
+
+static int nohca_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma)
+{
+	struct nohca_context *context = to_nohca_context(ibcontext);
+	struct nohca_host *dev = to_nohca(ibcontext->device);
+	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get(ibcontext, vma);
+	int err;
+
+	if (!entry)
+		return -EINVAL;
+
+	if (entry == context->doorbell) {
+		err = rdma_user_mmap_io(ibcontext, vma,
+					PHYS_PFN(dev->bus->doorbells) + context->number, PAGE_SIZE,
+					pgprot_noncached(vma->vm_page_prot), entry);
+	} else if (vma->vm_flags & (VM_WRITE | VM_EXEC)) {
+		err = -EPERM;
+	} else {
+		/* Mapped like I/O memory, so that an unplug takes it away. */
+		vm_flags_clear(vma, VM_MAYWRITE | VM_MAYEXEC);
+		err = rdma_user_mmap_io(ibcontext, vma, page_to_pfn(virt_to_page(dev->status)),
+					PAGE_SIZE, vma->vm_page_prot, entry);
+	}
+	rdma_user_mmap_entry_put(entry);
+	return err;
+}
+
+static void nohca_mmap_free(struct rdma_user_mmap_entry *entry)
+{
+	kfree(entry);
+}
+
+/* ib_core does all the work. Having this verb is what lets a device go while processes use it. */
+static void nohca_disassociate_ucontext(struct ib_ucontext *ibcontext)
+{
+}
+
+static int UVERBS_HANDLER(NOHCA_IB_METHOD_WAKE)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_ucontext *ibcontext = ib_uverbs_get_ucontext(attrs);
+	struct nohca_bus *bus;
+	u32 value;
+	int err;
+
+	if (IS_ERR(ibcontext))
+		return PTR_ERR(ibcontext);
+	bus = to_nohca(ibcontext->device)->bus;
+	if (bus->doorbells)
+		return -EOPNOTSUPP;
+	err = uverbs_copy_from(&value, attrs, NOHCA_IB_ATTR_WAKE_VALUE);
+	if (!err)
+		bus->ops->wake(bus, to_nohca_context(ibcontext)->number, value);
+	return err;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(NOHCA_IB_METHOD_WAKE,
+			    UVERBS_ATTR_PTR_IN(NOHCA_IB_ATTR_WAKE_VALUE, UVERBS_ATTR_TYPE(u32),
+					       UA_MANDATORY));
+
+DECLARE_UVERBS_GLOBAL_METHODS(NOHCA_IB_OBJECT_DOORBELL, &UVERBS_METHOD(NOHCA_IB_METHOD_WAKE));
+
+const struct uapi_definition nohca_uapi[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(NOHCA_IB_OBJECT_DOORBELL),
+	{},
+};
+
+static int nohca_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	int err = nohca_no_request(udata);
+
+	if (err)
+		return err;
+	return nohca_core_create_pd(nohca_core_of(ibpd->device), nohca_context_number(udata),
+				    &to_nohca_pd(ibpd)->number);
+}
+
+static int nohca_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	nohca_core_destroy_pd(nohca_core_of(ibpd->device), to_nohca_pd(ibpd)->number);
+	return 0;
+}
+
+const struct ib_device_ops nohca_context_ops = {
+	.alloc_ucontext = nohca_alloc_ucontext,
+	.dealloc_ucontext = nohca_dealloc_ucontext,
+	.disassociate_ucontext = nohca_disassociate_ucontext,
+	.mmap = nohca_mmap,
+	.mmap_free = nohca_mmap_free,
+	.alloc_pd = nohca_alloc_pd,
+	.dealloc_pd = nohca_dealloc_pd,
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, nohca_context, ib),
+	INIT_RDMA_OBJ_SIZE(ib_pd, nohca_pd, ib),
+};

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The kernel's side of each object, and what the files in this directory share. */
+#ifndef NOHCA_H
+#define NOHCA_H
+
+#include <linux/netdevice.h>
+#include <rdma/nohca-abi.h>
+
+#include "../core/api.h"
+#include "bus.h"
+#include "compat.h"
+
+#define NOHCA_PORT 1
+
+struct nohca_host {
+	struct ib_device ib;
+	struct nohca_bus *bus;
+	struct nohca_core *core;
+	struct nohca_caps caps;
+	struct nohca_ib_status *status; /* the page that processes map */
+	bool attached; /* to the bus */
+
+	struct delayed_work watchdog;
+	struct work_struct deferred;
+	struct delayed_work clock_work;
+	atomic_t timestamp_cqs; /* clock_work runs while there are any */
+
+	struct net_device *netdev;
+	struct notifier_block netdev_notifier;
+	struct work_struct port_work;
+	struct mutex port_lock; /* inside RTNL; guards the rest */
+	u32 ethernet_qp;
+	u32 speed_mbps;
+	bool port_open; /* between nohca_port_open() and nohca_port_close() */
+	bool reported_active;
+};
+
+/* Embedded in whatever gets the events of a core object. */
+struct nohca_listener {
+	void (*notify)(struct nohca_listener *listener, enum nohca_event event);
+};
+
+struct nohca_context {
+	struct ib_ucontext ib;
+	u32 number;
+	struct rdma_user_mmap_entry *status, *doorbell;
+};
+
+struct nohca_pd {
+	struct ib_pd ib;
+	u32 number;
+};
+
+struct nohca_ah {
+	struct ib_ah ib;
+	struct nohca_path path;
+	struct nohca_address_vector vector;
+};
+
+struct nohca_mr {
+	struct ib_mr ib;
+	struct ib_umem *umem; /* user regions */
+	u32 access; /* user regions */
+	struct nohca_core_fast_region *fast;
+};
+
+/* The driver's part of a window is its key, which ib_core holds. */
+struct nohca_mw {
+	struct ib_mw ib;
+};
+
+struct nohca_cq {
+	struct ib_cq ib;
+	struct nohca_core_cq *core;
+	struct nohca_listener listener;
+	bool timestamps;
+	struct mutex resize_lock; /* guards umem */
+	struct ib_umem *umem;
+};
+
+struct nohca_srq {
+	struct ib_srq ib;
+	struct nohca_core_srq *core;
+	struct nohca_listener listener;
+	u32 max_sges;
+	struct mutex resize_lock; /* guards umem */
+	struct ib_umem *umem;
+};
+
+struct nohca_qp {
+	struct ib_qp ib;
+	struct nohca_core_qp *core;
+	struct nohca_listener listener;
+	struct ib_qp_cap cap;
+	enum ib_sig_type sig_type;
+	struct ib_umem *umem;
+};
+
+#define to_nohca(object) container_of(object, struct nohca_host, ib)
+#define to_nohca_context(object) container_of(object, struct nohca_context, ib)
+#define to_nohca_pd(object) container_of(object, struct nohca_pd, ib)
+#define to_nohca_ah(object) container_of(object, struct nohca_ah, ib)
+#define to_nohca_mr(object) container_of(object, struct nohca_mr, ib)
+#define to_nohca_cq(object) container_of(object, struct nohca_cq, ib)
+#define to_nohca_srq(object) container_of(object, struct nohca_srq, ib)
+#define to_nohca_qp(object) container_of(object, struct nohca_qp, ib)
+
+static inline struct nohca_core *nohca_core_of(struct ib_device *ibdev)
+{
+	return to_nohca(ibdev)->core;
+}
+
+static inline bool nohca_alive(const struct nohca_host *dev)
+{
+	return READ_ONCE(dev->status->alive);
+}
+
+/* Each file's verbs. nohca_set_verbs() installs those that the adapter's features allow. */
+extern const struct ib_device_ops nohca_ah_ops, nohca_context_ops, nohca_cq_ops, nohca_mr_ops,
+	nohca_mw_ops, nohca_port_ops, nohca_post_ops, nohca_qp_ops, nohca_srq_ops;
+extern const struct uapi_definition nohca_uapi[];
+
+/* ah.c */
+void nohca_path_from_attr(struct nohca_path *path, const struct rdma_ah_attr *attr);
+void nohca_path_to_attr(const struct nohca_path *path, struct rdma_ah_attr *attr);
+
+/* context.c */
+u32 nohca_context_number(struct ib_udata *udata);
+
+/* device.c */
+extern struct workqueue_struct *nohca_wq;
+u64 nohca_sync_clock(struct nohca_host *dev);
+void nohca_dispatch(struct nohca_host *dev, enum ib_event_type type);
+
+/* netdev.c */
+int nohca_netdev_create(struct nohca_host *dev);
+void nohca_netdev_destroy(struct nohca_host *dev);
+
+/* pci.c */
+extern struct pci_driver nohca_pci_driver;
+
+/* port.c */
+void nohca_port_init(struct nohca_host *dev);
+int nohca_port_open(struct nohca_host *dev);
+void nohca_port_close(struct nohca_host *dev);
+void nohca_port_sync(struct nohca_host *dev);
+
+/* user.c */
+struct nohca_pinned {
+	struct ib_umem *umem;
+	struct nohca_core_pages *pages;
+};
+
+int nohca_request(struct ib_udata *udata, void *request, size_t size);
+int nohca_respond(struct ib_udata *udata, const void *response, size_t size);
+int nohca_no_request(struct ib_udata *udata);
+int nohca_list_pages(struct ib_umem *umem, u64 iova, struct nohca_core_pages **pages);
+int nohca_pin_ring(struct ib_device *ibdev, u64 address, u64 bytes, struct nohca_pinned *ring);
+void nohca_unpin_ring(struct nohca_pinned *ring);
+
+static inline struct nohca_shape nohca_shape_of(struct nohca_ib_ring_shape shape)
+{
+	return (struct nohca_shape){ shape.depth, shape.stride };
+}
+
+/* verbs.c */
+void nohca_set_verbs(struct nohca_host *dev);
+void nohca_firmware_version(struct nohca_host *dev, char *text, size_t size);
+
+#endif /* NOHCA_H */

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Compile probes, for scripts/probe-kernel.sh. Each compiles only if the kernel has the thing. */
+#include <linux/mm.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+#line 1 "NOHCA_HAVE_CREATE_CQ_BUNDLE"
+static_assert(__same_type(((struct ib_device_ops *)0)->create_cq,
+			  int (*)(struct ib_cq *, const struct ib_cq_init_attr *,
+				  struct uverbs_attr_bundle *)));
+
+#line 1 "NOHCA_HAVE_RESIZE_USER_CQ"
+static_assert(sizeof_field(struct ib_device_ops, resize_user_cq));
+
+#line 1 "NOHCA_HAVE_DMA_HANDLES"
+static_assert(sizeof_field(struct ib_device_ops, alloc_dmah));
+
+#line 1 "NOHCA_HAVE_REPORT_PORT_EVENT"
+static_assert(sizeof_field(struct ib_device_ops, report_port_event));
+
+#line 1 "NOHCA_HAVE_UMEM_GET_VA"
+static_assert(sizeof(&ib_umem_get_va));
+
+#line 1 "NOHCA_HAVE_VM_FLAGS_CLEAR"
+static_assert(sizeof(&vm_flags_clear));

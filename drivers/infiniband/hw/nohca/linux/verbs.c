@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The device as verbs sees it: its attributes, its counters, and which verbs it has. */
+#include <net/addrconf.h>
+
+#include "nohca.h"
+
+#define MAX_COUNTERS 128
+
+void nohca_firmware_version(struct nohca_host *dev, char *text, size_t size)
+{
+	u64 version = dev->caps.firmware_version;
+
+	snprintf(text, size, "%u.%u.%u", upper_32_bits(version), (u16)(version >> 16), (u16)version);
+}
+
+static void nohca_get_fw_str(struct ib_device *ibdev, char *text)
+{
+	nohca_firmware_version(to_nohca(ibdev), text, IB_FW_VERSION_NAME_MAX);
+}
+
+static void describe_features(struct nohca_host *dev, struct ib_device_attr *attr)
+{
+	const struct nohca_caps *caps = &dev->caps;
+
+	attr->device_cap_flags = IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_PORT_ACTIVE_EVENT |
+				 IB_DEVICE_SYS_IMAGE_GUID | IB_DEVICE_CURR_QP_STATE_MOD;
+	if (caps->max_fast_pages)
+		attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
+	if (caps->max_windows)
+		attr->device_cap_flags |= IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B;
+	if (caps->max_srqs && caps->resize)
+		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
+	if (dev->bus->user_may_remove)
+		attr->kernel_cap_flags |= IBK_ALLOW_USER_UNREG;
+	attr->atomic_cap = caps->atomics ? IB_ATOMIC_HCA : IB_ATOMIC_NONE;
+	if (caps->moderation) {
+		attr->cq_caps.max_cq_moderation_count = U16_MAX;
+		attr->cq_caps.max_cq_moderation_period = U16_MAX;
+	}
+	if (caps->timestamps) {
+		attr->timestamp_mask = U64_MAX;
+		attr->hca_core_clock = NSEC_PER_MSEC; /* in kHz: the clock counts nanoseconds */
+	}
+}
+
+static int nohca_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
+			      struct ib_udata *udata)
+{
+	struct nohca_host *dev = to_nohca(ibdev);
+	const struct nohca_caps *caps = &dev->caps;
+	struct nohca_ib_query_device_resp response = {};
+	int err = nohca_no_request(udata);
+
+	if (err)
+		return err;
+	*attr = (struct ib_device_attr){
+		.fw_ver = caps->firmware_version,
+		.sys_image_guid = ibdev->node_guid,
+		.vendor_id = NOHCA_PCI_VENDOR,
+		.vendor_part_id = NOHCA_PCI_DEVICE,
+		.max_mr_size = caps->max_region_size,
+		.page_size_cap = caps->page_sizes,
+		.max_pd = caps->max_pds,
+		.max_mr = caps->max_keys,
+		.max_mw = caps->max_windows,
+		.max_fast_reg_page_list_len = caps->max_fast_pages,
+		.max_cq = caps->max_cqs,
+		.max_cqe = caps->max_cq_depth - 1,
+		.max_qp = caps->max_qps,
+		.max_qp_wr = caps->max_work_depth,
+		.max_send_sge = caps->max_sges,
+		.max_recv_sge = caps->max_sges,
+		.max_sge_rd = caps->max_sges,
+		.max_qp_rd_atom = caps->max_reads,
+		.max_qp_init_rd_atom = caps->max_reads,
+		.max_res_rd_atom = min_t(u64, (u64)caps->max_reads * caps->max_qps, INT_MAX),
+		.max_srq = caps->max_srqs,
+		.max_srq_wr = caps->max_srqs ? caps->max_work_depth : 0,
+		.max_srq_sge = caps->max_srqs ? caps->max_sges : 0,
+		.max_mcast_grp = caps->max_groups,
+		.max_mcast_qp_attach = caps->max_group_members,
+		.max_total_mcast_qp_attach =
+			min_t(u64, (u64)caps->max_groups * caps->max_group_members, INT_MAX),
+		.max_ah = INT_MAX, /* the adapter does not hold them */
+		.max_pkeys = 1,
+		.local_ca_ack_delay = caps->ack_delay,
+	};
+	describe_features(dev, attr);
+
+	if (udata && udata->outlen)
+		response.clock = nohca_sync_clock(dev);
+	return nohca_respond(udata, &response, sizeof(response));
+}
+
+static struct rdma_stat_desc counters[MAX_COUNTERS];
+
+static struct rdma_hw_stats *nohca_alloc_port_stats(struct ib_device *ibdev, u32 port)
+{
+	u32 count = nohca_core_counter_count(), i;
+
+	if (WARN_ON(count > MAX_COUNTERS))
+		return NULL;
+	for (i = 0; i < count; i++)
+		counters[i].name = nohca_core_counter_name(i);
+	return rdma_alloc_hw_stats_struct(counters, count, RDMA_HW_STATS_DEFAULT_LIFESPAN);
+}
+
+/* A dead adapter's counters stay as they were last read. */
+static int nohca_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
+{
+	struct nohca_host *dev = to_nohca(ibdev);
+	int err = nohca_core_read_counters(dev->core, stats->value);
+
+	return err && nohca_alive(dev) ? err : stats->num_counters;
+}
+
+static const struct ib_device_ops nohca_device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = RDMA_DRIVER_UNKNOWN,
+	.uverbs_abi_ver = NOHCA_ABI_VERSION,
+
+	.query_device = nohca_query_device,
+	.get_dev_fw_str = nohca_get_fw_str,
+	.alloc_hw_port_stats = nohca_alloc_port_stats,
+	.get_hw_stats = nohca_get_stats,
+};
+
+void nohca_set_verbs(struct nohca_host *dev)
+{
+	struct ib_device *ibdev = &dev->ib;
+
+	ibdev->node_type = RDMA_NODE_IB_CA;
+	ibdev->num_comp_vectors = dev->caps.completion_vectors;
+	ibdev->dev.parent = dev->bus->parent;
+	ibdev->driver_def = nohca_uapi;
+	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
+	addrconf_addr_eui48((u8 *)&ibdev->node_guid, dev->caps.mac);
+	strscpy(ibdev->node_desc, "nohca", sizeof(ibdev->node_desc));
+
+	ib_set_device_ops(ibdev, &nohca_device_ops);
+	ib_set_device_ops(ibdev, &nohca_port_ops);
+	ib_set_device_ops(ibdev, &nohca_context_ops);
+	ib_set_device_ops(ibdev, &nohca_ah_ops);
+	ib_set_device_ops(ibdev, &nohca_mr_ops);
+	ib_set_device_ops(ibdev, &nohca_cq_ops);
+	ib_set_device_ops(ibdev, &nohca_qp_ops);
+	ib_set_device_ops(ibdev, &nohca_post_ops);
+	if (dev->caps.max_windows)
+		ib_set_device_ops(ibdev, &nohca_mw_ops);
+	if (dev->caps.max_srqs)
+		ib_set_device_ops(ibdev, &nohca_srq_ops);
+}
