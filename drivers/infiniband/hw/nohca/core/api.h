@@ -35,131 +35,131 @@ struct nohca_core_qp;
 #define NOHCA_WATCH_INTERVAL_MS 250
 
 enum nohca_event {
-	NOHCA_EVENT_COMPLETION,
-	NOHCA_EVENT_CQ_ERROR,
-	NOHCA_EVENT_QP_ESTABLISHED,
-	NOHCA_EVENT_QP_DRAINED,
-	NOHCA_EVENT_QP_FATAL,
-	NOHCA_EVENT_QP_REQUEST_ERROR,
-	NOHCA_EVENT_QP_ACCESS_ERROR,
-	NOHCA_EVENT_QP_LAST_WQE,
-	NOHCA_EVENT_SRQ_LIMIT,
-	NOHCA_EVENT_SRQ_ERROR,
+    NOHCA_EVENT_COMPLETION,
+    NOHCA_EVENT_CQ_ERROR,
+    NOHCA_EVENT_QP_ESTABLISHED,
+    NOHCA_EVENT_QP_DRAINED,
+    NOHCA_EVENT_QP_FATAL,
+    NOHCA_EVENT_QP_REQUEST_ERROR,
+    NOHCA_EVENT_QP_ACCESS_ERROR,
+    NOHCA_EVENT_QP_LAST_WQE,
+    NOHCA_EVENT_SRQ_LIMIT,
+    NOHCA_EVENT_SRQ_ERROR,
 };
 
 enum nohca_opcode {
-	NOHCA_OP_WRITE,
-	NOHCA_OP_WRITE_IMMEDIATE,
-	NOHCA_OP_SEND,
-	NOHCA_OP_SEND_IMMEDIATE,
-	NOHCA_OP_READ,
-	NOHCA_OP_COMPARE_SWAP,
-	NOHCA_OP_FETCH_ADD,
-	NOHCA_OP_LOCAL_INVALIDATE,
-	NOHCA_OP_BIND_WINDOW,
-	NOHCA_OP_SEND_INVALIDATE,
-	NOHCA_OP_FAST_REGISTER,
-	/* Completions only. */
-	NOHCA_OP_RECEIVE = 0x80,
-	NOHCA_OP_RECEIVE_WRITE_IMMEDIATE,
+    NOHCA_OP_WRITE,
+    NOHCA_OP_WRITE_IMMEDIATE,
+    NOHCA_OP_SEND,
+    NOHCA_OP_SEND_IMMEDIATE,
+    NOHCA_OP_READ,
+    NOHCA_OP_COMPARE_SWAP,
+    NOHCA_OP_FETCH_ADD,
+    NOHCA_OP_LOCAL_INVALIDATE,
+    NOHCA_OP_BIND_WINDOW,
+    NOHCA_OP_SEND_INVALIDATE,
+    NOHCA_OP_FAST_REGISTER,
+    /* Completions only. */
+    NOHCA_OP_RECEIVE = 0x80,
+    NOHCA_OP_RECEIVE_WRITE_IMMEDIATE,
 };
 
 /* The device. */
 
 /* The limits on objects that a missing feature would serve are 0. */
 struct nohca_caps {
-	uint64_t features;
-	uint64_t firmware_version;
-	uint64_t max_region_size;
-	uint64_t page_sizes;
-	uint32_t completion_vectors;
-	uint32_t max_pds, max_keys, max_windows, max_fast_pages;
-	uint32_t max_cqs, max_cq_depth, max_qps, max_srqs, max_work_depth;
-	uint32_t max_sges, max_inline, max_message, max_reads;
-	uint32_t max_gids, max_groups, max_group_members, max_interface_mtu;
-	uint8_t mac[6];
-	uint8_t ack_delay;
-	bool heartbeat, ethernet, atomics, resize, moderation, timestamps;
+    uint64_t features;
+    uint64_t firmware_version;
+    uint64_t max_region_size;
+    uint64_t page_sizes;
+    uint32_t completion_vectors;
+    uint32_t max_pds, max_keys, max_windows, max_fast_pages;
+    uint32_t max_cqs, max_cq_depth, max_qps, max_srqs, max_work_depth;
+    uint32_t max_sges, max_inline, max_message, max_reads;
+    uint32_t max_gids, max_groups, max_group_members, max_interface_mtu;
+    uint8_t mac[6];
+    uint8_t ack_delay;
+    bool heartbeat, ethernet, atomics, resize, moderation, timestamps;
 };
 
 struct nohca_port_config {
-	uint8_t mac[6];
-	bool enabled, promiscuous;
-	uint32_t mtu;
-	uint32_t ethernet_qp; /* or 0 */
+    uint8_t mac[6];
+    bool enabled, promiscuous;
+    uint32_t mtu;
+    uint32_t ethernet_qp; /* or 0 */
 };
 
-int nohca_core_create(struct nohca_host *host, uint32_t vectors, uint8_t page_shift,
-		      struct nohca_core **core);
-int nohca_core_start(struct nohca_core *core, struct nohca_caps *caps);
-void nohca_core_stop(struct nohca_core *core);
-void nohca_core_destroy(struct nohca_core *core);
-void nohca_core_interrupt(struct nohca_core *core, uint32_t vector);
-void nohca_core_watch(struct nohca_core *core);
-void nohca_core_run_deferred(struct nohca_core *core);
-void nohca_core_declare_dead(struct nohca_core *core, const char *reason);
+int nohca_core_create(struct nohca_host* host, uint32_t vectors, uint8_t page_shift,
+                      struct nohca_core** core);
+int nohca_core_start(struct nohca_core* core, struct nohca_caps* caps);
+void nohca_core_stop(struct nohca_core* core);
+void nohca_core_destroy(struct nohca_core* core);
+void nohca_core_interrupt(struct nohca_core* core, uint32_t vector);
+void nohca_core_watch(struct nohca_core* core);
+void nohca_core_run_deferred(struct nohca_core* core);
+void nohca_core_declare_dead(struct nohca_core* core, const char* reason);
 
-int nohca_core_read_clock(struct nohca_core *core, uint64_t *now, uint64_t *wall_offset);
+int nohca_core_read_clock(struct nohca_core* core, uint64_t* now, uint64_t* wall_offset);
 uint32_t nohca_core_counter_count(void);
-const char *nohca_core_counter_name(uint32_t index);
-int nohca_core_read_counters(struct nohca_core *core, uint64_t *values);
+const char* nohca_core_counter_name(uint32_t index);
+int nohca_core_read_counters(struct nohca_core* core, uint64_t* values);
 
-int nohca_core_query_port(struct nohca_core *core, bool *link_up, uint32_t *speed_mbps);
-int nohca_core_set_port(struct nohca_core *core, const struct nohca_port_config *config);
+int nohca_core_query_port(struct nohca_core* core, bool* link_up, uint32_t* speed_mbps);
+int nohca_core_set_port(struct nohca_core* core, const struct nohca_port_config* config);
 uint8_t nohca_core_path_mtu(uint32_t interface_mtu);
-int nohca_core_set_gid(struct nohca_core *core, uint32_t index, const uint8_t *gid,
-		       const uint8_t *mac, uint16_t vlan);
-void nohca_core_clear_gid(struct nohca_core *core, uint32_t index);
+int nohca_core_set_gid(struct nohca_core* core, uint32_t index, const uint8_t* gid,
+                       const uint8_t* mac, uint16_t vlan);
+void nohca_core_clear_gid(struct nohca_core* core, uint32_t index);
 
-int nohca_core_create_context(struct nohca_core *core, uint32_t *context);
-void nohca_core_destroy_context(struct nohca_core *core, uint32_t context);
-int nohca_core_create_pd(struct nohca_core *core, uint32_t context, uint32_t *pd);
-void nohca_core_destroy_pd(struct nohca_core *core, uint32_t pd);
+int nohca_core_create_context(struct nohca_core* core, uint32_t* context);
+void nohca_core_destroy_context(struct nohca_core* core, uint32_t context);
+int nohca_core_create_pd(struct nohca_core* core, uint32_t context, uint32_t* pd);
+void nohca_core_destroy_pd(struct nohca_core* core, uint32_t pd);
 
 /* Addresses. These never sleep. */
 
 struct nohca_path {
-	uint8_t destination[16];
-	uint8_t destination_mac[6];
-	bool has_grh;
-	uint8_t source_index, traffic_class, hop_limit, service_level;
-	uint32_t flow_label;
+    uint8_t destination[16];
+    uint8_t destination_mac[6];
+    bool has_grh;
+    uint8_t source_index, traffic_class, hop_limit, service_level;
+    uint32_t flow_label;
 };
 
 struct nohca_address_vector {
-	uint8_t bytes[32];
+    uint8_t bytes[32];
 };
 
-int nohca_core_make_address(struct nohca_core *core, const struct nohca_path *path,
-			    struct nohca_address_vector *vector);
+int nohca_core_make_address(struct nohca_core* core, const struct nohca_path* path,
+                            struct nohca_address_vector* vector);
 
 /* Memory and keys. A page list is needed only until the call that takes it returns. */
 
 struct nohca_region {
-	uint64_t iova, length;
-	uint32_t pd, access;
-	bool iova_is_virtual;
+    uint64_t iova, length;
+    uint32_t pd, access;
+    bool iova_is_virtual;
 };
 
-int nohca_core_pages_create(struct nohca_core *core, uint64_t length, uint32_t offset,
-			    uint8_t page_shift, struct nohca_core_pages **pages);
-void nohca_core_pages_add(struct nohca_core_pages *pages, uint64_t address);
-void nohca_core_pages_destroy(struct nohca_core_pages *pages);
+int nohca_core_pages_create(struct nohca_core* core, uint64_t length, uint32_t offset,
+                            uint8_t page_shift, struct nohca_core_pages** pages);
+void nohca_core_pages_add(struct nohca_core_pages* pages, uint64_t address);
+void nohca_core_pages_destroy(struct nohca_core_pages* pages);
 
-int nohca_core_check_region(struct nohca_core *core, const struct nohca_region *region);
-int nohca_core_create_region(struct nohca_core *core, const struct nohca_region *region,
-			     const struct nohca_core_pages *pages, uint32_t *key);
-int nohca_core_replace_region(struct nohca_core *core, const struct nohca_region *region,
-			      const struct nohca_core_pages *pages, uint32_t *key);
-int nohca_core_create_dma_key(struct nohca_core *core, uint32_t pd, uint32_t access, uint32_t *key);
-int nohca_core_create_window(struct nohca_core *core, uint32_t pd, uint32_t type, uint32_t *key);
-int nohca_core_destroy_key(struct nohca_core *core, uint32_t key);
+int nohca_core_check_region(struct nohca_core* core, const struct nohca_region* region);
+int nohca_core_create_region(struct nohca_core* core, const struct nohca_region* region,
+                             const struct nohca_core_pages* pages, uint32_t* key);
+int nohca_core_replace_region(struct nohca_core* core, const struct nohca_region* region,
+                              const struct nohca_core_pages* pages, uint32_t* key);
+int nohca_core_create_dma_key(struct nohca_core* core, uint32_t pd, uint32_t access, uint32_t* key);
+int nohca_core_create_window(struct nohca_core* core, uint32_t pd, uint32_t type, uint32_t* key);
+int nohca_core_destroy_key(struct nohca_core* core, uint32_t key);
 
-int nohca_core_fast_region_create(struct nohca_core *core, uint32_t pd, uint32_t max_pages,
-				  struct nohca_core_fast_region **region, uint32_t *key);
-void nohca_core_fast_region_clear(struct nohca_core_fast_region *region);
-int nohca_core_fast_region_add(struct nohca_core_fast_region *region, uint64_t page);
-void nohca_core_fast_region_destroy(struct nohca_core_fast_region *region);
+int nohca_core_fast_region_create(struct nohca_core* core, uint32_t pd, uint32_t max_pages,
+                                  struct nohca_core_fast_region** region, uint32_t* key);
+void nohca_core_fast_region_clear(struct nohca_core_fast_region* region);
+int nohca_core_fast_region_add(struct nohca_core_fast_region* region, uint64_t page);
+void nohca_core_fast_region_destroy(struct nohca_core_fast_region* region);
 
 /*
  * Queues. A process brings its own rings: `check` says how many bytes to pin, and `create` takes
@@ -167,146 +167,146 @@ void nohca_core_fast_region_destroy(struct nohca_core_fast_region *region);
  */
 
 struct nohca_shape {
-	uint32_t depth, stride;
+    uint32_t depth, stride;
 };
 
 struct nohca_cq_config {
-	uint32_t entries; /* at least this many; create stores how many */
-	uint32_t completion_vector;
-	uint32_t context, flags;
-	uint64_t address; /* a process's ring */
-	struct nohca_shape shape;
+    uint32_t entries; /* at least this many; create stores how many */
+    uint32_t completion_vector;
+    uint32_t context, flags;
+    uint64_t address; /* a process's ring */
+    struct nohca_shape shape;
 };
 
 struct nohca_completion {
-	uint64_t id;
-	void *qp; /* its owner */
-	uint32_t byte_count, source_qp;
-	uint32_t immediate; /* the sender's four bytes, or the invalidated key */
-	uint8_t opcode, status, cause, service_level;
-	bool has_immediate, has_invalidated, is_datagram;
-	/* Datagrams only. */
-	bool is_ipv4;
-	uint8_t source_mac[6];
-	uint16_t vlan;
+    uint64_t id;
+    void* qp; /* its owner */
+    uint32_t byte_count, source_qp;
+    uint32_t immediate; /* the sender's four bytes, or the invalidated key */
+    uint8_t opcode, status, cause, service_level;
+    bool has_immediate, has_invalidated, is_datagram;
+    /* Datagrams only. */
+    bool is_ipv4;
+    uint8_t source_mac[6];
+    uint16_t vlan;
 };
 
-int nohca_core_cq_check(struct nohca_core *core, const struct nohca_cq_config *config,
-			uint64_t *bytes);
-int nohca_core_cq_create(struct nohca_core *core, struct nohca_cq_config *config,
-			 const struct nohca_core_pages *pages, void *owner,
-			 struct nohca_core_cq **cq);
-void nohca_core_cq_destroy(struct nohca_core_cq *cq);
-uint32_t nohca_core_cq_number(const struct nohca_core_cq *cq);
-int nohca_core_cq_resize(struct nohca_core_cq *cq, const struct nohca_cq_config *config,
-			 const struct nohca_core_pages *pages);
-int nohca_core_cq_moderate(struct nohca_core_cq *cq, uint16_t count, uint16_t period_us);
+int nohca_core_cq_check(struct nohca_core* core, const struct nohca_cq_config* config,
+                        uint64_t* bytes);
+int nohca_core_cq_create(struct nohca_core* core, struct nohca_cq_config* config,
+                         const struct nohca_core_pages* pages, void* owner,
+                         struct nohca_core_cq** cq);
+void nohca_core_cq_destroy(struct nohca_core_cq* cq);
+uint32_t nohca_core_cq_number(const struct nohca_core_cq* cq);
+int nohca_core_cq_resize(struct nohca_core_cq* cq, const struct nohca_cq_config* config,
+                         const struct nohca_core_pages* pages);
+int nohca_core_cq_moderate(struct nohca_core_cq* cq, uint16_t count, uint16_t period_us);
 /* Returns whether completions are waiting already. */
-bool nohca_core_cq_arm(struct nohca_core_cq *cq, bool solicited_only);
+bool nohca_core_cq_arm(struct nohca_core_cq* cq, bool solicited_only);
 
 /* Between a `begin` and its `end`, a spinlock is held. */
-void nohca_core_poll_begin(struct nohca_core_cq *cq);
-bool nohca_core_poll_next(struct nohca_core_cq *cq, struct nohca_completion *completion);
-void nohca_core_poll_end(struct nohca_core_cq *cq);
+void nohca_core_poll_begin(struct nohca_core_cq* cq);
+bool nohca_core_poll_next(struct nohca_core_cq* cq, struct nohca_completion* completion);
+void nohca_core_poll_end(struct nohca_core_cq* cq);
 
 struct nohca_sge {
-	uint64_t address;
-	uint32_t length, key;
+    uint64_t address;
+    uint32_t length, key;
 };
 
 struct nohca_srq_config {
-	uint32_t max_requests; /* at least this many; create stores how many */
-	uint32_t max_sges, pd;
-	uint32_t limit; /* only checked: arming is a call of its own */
-	uint64_t address; /* a process's ring */
-	struct nohca_shape shape;
+    uint32_t max_requests; /* at least this many; create stores how many */
+    uint32_t max_sges, pd;
+    uint32_t limit;   /* only checked: arming is a call of its own */
+    uint64_t address; /* a process's ring */
+    struct nohca_shape shape;
 };
 
-int nohca_core_srq_check(struct nohca_core *core, const struct nohca_srq_config *config,
-			 uint64_t *bytes);
-int nohca_core_srq_create(struct nohca_core *core, struct nohca_srq_config *config,
-			  const struct nohca_core_pages *pages, void *owner,
-			  struct nohca_core_srq **srq);
-void nohca_core_srq_destroy(struct nohca_core_srq *srq);
-uint32_t nohca_core_srq_number(const struct nohca_core_srq *srq);
-int nohca_core_srq_resize(struct nohca_core_srq *srq, const struct nohca_srq_config *config,
-			  const struct nohca_core_pages *pages);
-int nohca_core_srq_arm(struct nohca_core_srq *srq, uint32_t limit);
-int nohca_core_srq_query(struct nohca_core_srq *srq, uint32_t *max_requests, uint32_t *max_sges,
-			 uint32_t *limit);
+int nohca_core_srq_check(struct nohca_core* core, const struct nohca_srq_config* config,
+                         uint64_t* bytes);
+int nohca_core_srq_create(struct nohca_core* core, struct nohca_srq_config* config,
+                          const struct nohca_core_pages* pages, void* owner,
+                          struct nohca_core_srq** srq);
+void nohca_core_srq_destroy(struct nohca_core_srq* srq);
+uint32_t nohca_core_srq_number(const struct nohca_core_srq* srq);
+int nohca_core_srq_resize(struct nohca_core_srq* srq, const struct nohca_srq_config* config,
+                          const struct nohca_core_pages* pages);
+int nohca_core_srq_arm(struct nohca_core_srq* srq, uint32_t limit);
+int nohca_core_srq_query(struct nohca_core_srq* srq, uint32_t* max_requests, uint32_t* max_sges,
+                         uint32_t* limit);
 
-void nohca_core_srq_begin(struct nohca_core_srq *srq);
-int nohca_core_srq_add(struct nohca_core_srq *srq, uint64_t id, const struct nohca_sge *sges,
-		       uint32_t count);
-void nohca_core_srq_end(struct nohca_core_srq *srq);
+void nohca_core_srq_begin(struct nohca_core_srq* srq);
+int nohca_core_srq_add(struct nohca_core_srq* srq, uint64_t id, const struct nohca_sge* sges,
+                       uint32_t count);
+void nohca_core_srq_end(struct nohca_core_srq* srq);
 
 struct nohca_qp_caps {
-	uint32_t send_requests, receive_requests, send_sges, receive_sges, inline_bytes;
+    uint32_t send_requests, receive_requests, send_sges, receive_sges, inline_bytes;
 };
 
 struct nohca_qp_config {
-	uint32_t type, pd;
-	struct nohca_core_cq *send_cq, *receive_cq;
-	struct nohca_core_srq *srq;
-	struct nohca_qp_caps caps; /* at least these; create stores what there is */
-	bool signal_all;
-	/* A process's rings. */
-	uint64_t address;
-	struct nohca_shape send, receive;
-	uint32_t send_owner, receive_owner;
+    uint32_t type, pd;
+    struct nohca_core_cq *send_cq, *receive_cq;
+    struct nohca_core_srq* srq;
+    struct nohca_qp_caps caps; /* at least these; create stores what there is */
+    bool signal_all;
+    /* A process's rings. */
+    uint64_t address;
+    struct nohca_shape send, receive;
+    uint32_t send_owner, receive_owner;
 };
 
 struct nohca_qp_attr {
-	struct nohca_path path;
-	uint32_t state, current_state, path_mtu, access, port, pkey_index;
-	uint32_t remote_qp, qkey, send_psn, receive_psn;
-	uint8_t timeout, retry_count, rnr_retry, min_rnr_timer, max_reads_out, max_reads_in;
-	bool notify_drained, draining;
+    struct nohca_path path;
+    uint32_t state, current_state, path_mtu, access, port, pkey_index;
+    uint32_t remote_qp, qkey, send_psn, receive_psn;
+    uint8_t timeout, retry_count, rnr_retry, min_rnr_timer, max_reads_out, max_reads_in;
+    bool notify_drained, draining;
 };
 
 struct nohca_send {
-	uint64_t id;
-	const struct nohca_sge *sges; /* kernel addresses, if the data goes inline */
-	uint32_t sge_count;
-	uint8_t opcode, flags;
-	uint32_t immediate; /* four bytes that nobody reorders */
-	uint32_t key;
-	uint64_t address;
-	union {
-		struct {
-			uint64_t swap_or_add, compare;
-		} atomic;
-		struct {
-			const struct nohca_core_fast_region *region;
-			uint64_t length;
-			uint32_t access, page_size;
-		} registration;
-	};
-	/* Datagram QPs only. */
-	const struct nohca_address_vector *path;
-	uint32_t remote_qp, qkey;
+    uint64_t id;
+    const struct nohca_sge* sges; /* kernel addresses, if the data goes inline */
+    uint32_t sge_count;
+    uint8_t opcode, flags;
+    uint32_t immediate; /* four bytes that nobody reorders */
+    uint32_t key;
+    uint64_t address;
+    union {
+        struct {
+            uint64_t swap_or_add, compare;
+        } atomic;
+        struct {
+            const struct nohca_core_fast_region* region;
+            uint64_t length;
+            uint32_t access, page_size;
+        } registration;
+    };
+    /* Datagram QPs only. */
+    const struct nohca_address_vector* path;
+    uint32_t remote_qp, qkey;
 };
 
-int nohca_core_qp_check(struct nohca_core *core, const struct nohca_qp_config *config,
-			uint64_t *bytes);
-int nohca_core_qp_create(struct nohca_core *core, struct nohca_qp_config *config,
-			 const struct nohca_core_pages *pages, void *owner,
-			 struct nohca_core_qp **qp);
-void nohca_core_qp_destroy(struct nohca_core_qp *qp);
-uint32_t nohca_core_qp_number(const struct nohca_core_qp *qp);
-int nohca_core_qp_modify(struct nohca_core_qp *qp, const struct nohca_qp_attr *attr, uint32_t mask);
-int nohca_core_qp_query(struct nohca_core_qp *qp, struct nohca_qp_attr *attr);
-int nohca_core_qp_attach(struct nohca_core_qp *qp, const uint8_t *group);
-int nohca_core_qp_detach(struct nohca_core_qp *qp, const uint8_t *group);
+int nohca_core_qp_check(struct nohca_core* core, const struct nohca_qp_config* config,
+                        uint64_t* bytes);
+int nohca_core_qp_create(struct nohca_core* core, struct nohca_qp_config* config,
+                         const struct nohca_core_pages* pages, void* owner,
+                         struct nohca_core_qp** qp);
+void nohca_core_qp_destroy(struct nohca_core_qp* qp);
+uint32_t nohca_core_qp_number(const struct nohca_core_qp* qp);
+int nohca_core_qp_modify(struct nohca_core_qp* qp, const struct nohca_qp_attr* attr, uint32_t mask);
+int nohca_core_qp_query(struct nohca_core_qp* qp, struct nohca_qp_attr* attr);
+int nohca_core_qp_attach(struct nohca_core_qp* qp, const uint8_t* group);
+int nohca_core_qp_detach(struct nohca_core_qp* qp, const uint8_t* group);
 
-void nohca_core_send_begin(struct nohca_core_qp *qp);
-int nohca_core_send_add(struct nohca_core_qp *qp, const struct nohca_send *request);
-void nohca_core_send_end(struct nohca_core_qp *qp);
+void nohca_core_send_begin(struct nohca_core_qp* qp);
+int nohca_core_send_add(struct nohca_core_qp* qp, const struct nohca_send* request);
+void nohca_core_send_end(struct nohca_core_qp* qp);
 
-void nohca_core_receive_begin(struct nohca_core_qp *qp);
-int nohca_core_receive_add(struct nohca_core_qp *qp, uint64_t id, const struct nohca_sge *sges,
-			   uint32_t count);
-void nohca_core_receive_end(struct nohca_core_qp *qp);
+void nohca_core_receive_begin(struct nohca_core_qp* qp);
+int nohca_core_receive_add(struct nohca_core_qp* qp, uint64_t id, const struct nohca_sge* sges,
+                           uint32_t count);
+void nohca_core_receive_end(struct nohca_core_qp* qp);
 
 #ifdef __cplusplus
 }

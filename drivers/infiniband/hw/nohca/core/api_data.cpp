@@ -16,7 +16,8 @@ queues::Sges sges_from(const nohca_sge* sges, u32 count) {
 
 Result<> set_registration(queues::Draft& draft, const nohca_send& request) {
     const auto& asked = request.registration;
-    if (!asked.region || !std::has_single_bit(asked.page_size))
+    // Not has_single_bit: g++ 12 makes that a call to libgcc, which the kernel lacks.
+    if (!asked.region || asked.page_size == 0 || asked.page_size != std::bit_floor(asked.page_size))
         return fail(Errno::invalid);
     draft.set_registration(
         hw::Key{request.key}, request.address,

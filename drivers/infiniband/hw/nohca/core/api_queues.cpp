@@ -61,23 +61,23 @@ Result<hw::QpAttributes> attributes_from(const Device& device, const nohca_qp_at
     hw::AddressVector path{};
     if (fields.has(QpField::path))
         path = NOHCA_TRY(address_from(device, attr.path));
-    return hw::QpAttributes{
-        .path = path,
-        .remote_qp = hw::QpNum{attr.remote_qp},
-        .qkey = attr.qkey,
-        .send_psn = hw::Psn{attr.send_psn & hw::psn_mask},
-        .receive_psn = hw::Psn{attr.receive_psn & hw::psn_mask},
-        .access = Flags<hw::Access>::from_bits(static_cast<u16>(attr.access)) & hw::known_access,
-        .state = narrowed<hw::QpState>(attr.state),
-        .current_state = narrowed<hw::QpState>(attr.current_state),
-        .path_mtu = narrowed<hw::Mtu>(attr.path_mtu),
-        .timeout = attr.timeout,
-        .retry_count = attr.retry_count,
-        .rnr_retry = attr.rnr_retry,
-        .min_rnr_timer = attr.min_rnr_timer,
-        .max_reads_out = attr.max_reads_out,
-        .max_reads_in = attr.max_reads_in,
-        .notify_drained = attr.notify_drained};
+    return hw::QpAttributes{.path = path,
+                            .remote_qp = hw::QpNum{attr.remote_qp},
+                            .qkey = attr.qkey,
+                            .send_psn = hw::Psn{attr.send_psn & hw::psn_mask},
+                            .receive_psn = hw::Psn{attr.receive_psn & hw::psn_mask},
+                            .access = Flags<hw::Access>::from_bits(static_cast<u16>(attr.access)) &
+                                      hw::known_access,
+                            .state = narrowed<hw::QpState>(attr.state),
+                            .current_state = narrowed<hw::QpState>(attr.current_state),
+                            .path_mtu = narrowed<hw::Mtu>(attr.path_mtu),
+                            .timeout = attr.timeout,
+                            .retry_count = attr.retry_count,
+                            .rnr_retry = attr.rnr_retry,
+                            .min_rnr_timer = attr.min_rnr_timer,
+                            .max_reads_out = attr.max_reads_out,
+                            .max_reads_in = attr.max_reads_in,
+                            .notify_drained = attr.notify_drained};
 }
 
 nohca_qp_attr attributes_for_c(const hw::QpAttributes& from) {

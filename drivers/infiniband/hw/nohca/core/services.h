@@ -20,8 +20,8 @@ struct nohca_host;
 
 /* Memory: zeroed, aligned to 16 bytes, or NULL. Both may sleep. Freeing NULL does nothing. */
 
-void *nohca_alloc(size_t size);
-void nohca_free(void *memory);
+void* nohca_alloc(size_t size);
+void nohca_free(void* memory);
 
 #define NOHCA_DMA_CONTIGUOUS 65536
 
@@ -30,14 +30,14 @@ void nohca_free(void *memory);
  * lie in a row at `address`. More may instead be scattered over `pages`, of the host's page size.
  */
 struct nohca_dma {
-	void *cpu;
-	uint64_t address;
-	size_t size;
-	uint64_t *pages;
+    void* cpu;
+    uint64_t address;
+    size_t size;
+    uint64_t* pages;
 };
 
-bool nohca_dma_alloc(struct nohca_host *host, size_t size, struct nohca_dma *dma);
-void nohca_dma_free(struct nohca_host *host, const struct nohca_dma *dma);
+bool nohca_dma_alloc(struct nohca_host* host, size_t size, struct nohca_dma* dma);
+void nohca_dma_free(struct nohca_host* host, const struct nohca_dma* dma);
 
 /* Locks and signals live inside core objects as opaque storage, which needs no clean-up. */
 
@@ -46,48 +46,48 @@ void nohca_dma_free(struct nohca_host *host, const struct nohca_dma *dma);
 #endif
 
 struct nohca_spinlock {
-	uint64_t storage[NOHCA_SYNC_WORDS];
+    uint64_t storage[NOHCA_SYNC_WORDS];
 };
 
 struct nohca_mutex {
-	uint64_t storage[NOHCA_SYNC_WORDS];
+    uint64_t storage[NOHCA_SYNC_WORDS];
 };
 
 struct nohca_signal {
-	uint64_t storage[NOHCA_SYNC_WORDS];
+    uint64_t storage[NOHCA_SYNC_WORDS];
 };
 
 /* One lockdep class each. A lock may be taken under those before it. */
 enum nohca_lock_role {
-	NOHCA_LOCK_OBJECT, /* mutex: the commands of one QP or SRQ */
-	NOHCA_LOCK_SUBMIT, /* mutex: the mailbox's request ring */
-	NOHCA_LOCK_DEVICE, /* mutex: the death of the device */
-	NOHCA_LOCK_EQ,
-	NOHCA_LOCK_SEND,
-	NOHCA_LOCK_RECEIVE,
-	NOHCA_LOCK_CQ,
-	NOHCA_LOCK_ARM,
-	NOHCA_LOCK_SRQ,
-	NOHCA_LOCK_OWNERS,
-	NOHCA_LOCK_TABLE,
-	NOHCA_LOCK_MAILBOX,
-	NOHCA_LOCK_ROLES
+    NOHCA_LOCK_OBJECT, /* mutex: the commands of one QP or SRQ */
+    NOHCA_LOCK_SUBMIT, /* mutex: the mailbox's request ring */
+    NOHCA_LOCK_DEVICE, /* mutex: the death of the device */
+    NOHCA_LOCK_EQ,
+    NOHCA_LOCK_SEND,
+    NOHCA_LOCK_RECEIVE,
+    NOHCA_LOCK_CQ,
+    NOHCA_LOCK_ARM,
+    NOHCA_LOCK_SRQ,
+    NOHCA_LOCK_OWNERS,
+    NOHCA_LOCK_TABLE,
+    NOHCA_LOCK_MAILBOX,
+    NOHCA_LOCK_ROLES
 };
 
 /* Taking a spinlock turns interrupts off. `nested` marks the second lock of one role. */
-void nohca_spin_init(struct nohca_spinlock *lock, enum nohca_lock_role role);
-unsigned long nohca_spin_lock(struct nohca_spinlock *lock, bool nested);
-void nohca_spin_unlock(struct nohca_spinlock *lock, unsigned long interrupts);
+void nohca_spin_init(struct nohca_spinlock* lock, enum nohca_lock_role role);
+unsigned long nohca_spin_lock(struct nohca_spinlock* lock, bool nested);
+void nohca_spin_unlock(struct nohca_spinlock* lock, unsigned long interrupts);
 
-void nohca_mutex_init(struct nohca_mutex *mutex, enum nohca_lock_role role);
-void nohca_mutex_lock(struct nohca_mutex *mutex);
-void nohca_mutex_unlock(struct nohca_mutex *mutex);
+void nohca_mutex_init(struct nohca_mutex* mutex, enum nohca_lock_role role);
+void nohca_mutex_lock(struct nohca_mutex* mutex);
+void nohca_mutex_unlock(struct nohca_mutex* mutex);
 
 /* A counting semaphore that starts at zero. Raising never sleeps. */
-void nohca_signal_init(struct nohca_signal *signal);
-void nohca_signal_raise(struct nohca_signal *signal);
+void nohca_signal_init(struct nohca_signal* signal);
+void nohca_signal_raise(struct nohca_signal* signal);
 /* Takes one count, or returns false after the timeout. A timeout of 0 does not sleep. */
-bool nohca_signal_wait(struct nohca_signal *signal, uint32_t timeout_ms);
+bool nohca_signal_wait(struct nohca_signal* signal, uint32_t timeout_ms);
 
 /* Time. */
 
@@ -99,25 +99,25 @@ void nohca_sleep_ms(uint32_t milliseconds);
 
 /* The adapter. `offset` is an hw::Register; the core holds no spinlock, so both may sleep. */
 
-uint32_t nohca_read_register(struct nohca_host *host, uint32_t offset);
-void nohca_write_register(struct nohca_host *host, uint32_t offset, uint32_t value);
+uint32_t nohca_read_register(struct nohca_host* host, uint32_t offset);
+void nohca_write_register(struct nohca_host* host, uint32_t offset, uint32_t value);
 /* Writes an hw::Wake to the kernel context's doorbell. Never sleeps. */
-void nohca_wake(struct nohca_host *host, uint32_t wake);
+void nohca_wake(struct nohca_host* host, uint32_t wake);
 
 /* Upcalls. `owner` is what the object's creator gave; none comes once its destroy has returned. */
 
 /* `type` is an hw::EventType, completion included. Comes from within the core's EQ handler. */
-void nohca_on_event(struct nohca_host *host, void *owner, uint8_t type);
+void nohca_on_event(struct nohca_host* host, void* owner, uint8_t type);
 /* The link may have changed. Comes from within the core's EQ handler. */
-void nohca_on_port_change(struct nohca_host *host);
+void nohca_on_port_change(struct nohca_host* host);
 /* Comes once, between the end of the lease and the flush. May sleep, but not wait for a verb. */
-void nohca_on_death(struct nohca_host *host, const char *reason);
+void nohca_on_death(struct nohca_host* host, const char* reason);
 /* Asks for a call of Device::run_deferred() soon, from outside any verb. Never sleeps. */
-void nohca_defer(struct nohca_host *host);
+void nohca_defer(struct nohca_host* host);
 
 /* A line for the debug log. */
-void nohca_debug(struct nohca_host *host, const char *format, ...)
-	__attribute__((__format__(__printf__, 2, 3)));
+void nohca_debug(struct nohca_host* host, const char* format, ...)
+    __attribute__((__format__(__printf__, 2, 3)));
 
 #ifdef __cplusplus
 }

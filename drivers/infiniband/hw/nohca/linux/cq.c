@@ -5,7 +5,9 @@
 static void notify(struct nohca_listener *listener, enum nohca_event type)
 {
 	struct ib_cq *cq = &container_of(listener, struct nohca_cq, listener)->ib;
-	struct ib_event event = { .device = cq->device, .element.cq = cq, .event = IB_EVENT_CQ_ERR };
+	struct ib_event event = { .device = cq->device,
+				  .element.cq = cq,
+				  .event = IB_EVENT_CQ_ERR };
 
 	if (type == NOHCA_EVENT_COMPLETION) {
 		if (cq->comp_handler)
@@ -74,7 +76,8 @@ static int nohca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	if (udata)
 		err = read_request(udata, &config) ?: pin_ring(ibcq, &config, &ring);
 	if (!err)
-		err = nohca_core_cq_create(dev->core, &config, ring.pages, &cq->listener, &cq->core);
+		err = nohca_core_cq_create(dev->core, &config, ring.pages, &cq->listener,
+					   &cq->core);
 	if (!err)
 		swap(cq->umem, ring.umem);
 	nohca_unpin_ring(&ring);

@@ -82,8 +82,8 @@ static struct ib_mr *nohca_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 star
 
 	/* NULL tells ib_core that the region was changed in place. */
 	return ERR_PTR(nohca_no_request(udata) ?:
-			       register_region(ibmr->device, mr, &region,
-					       moves ? start : mr->umem->address, repin));
+						 register_region(ibmr->device, mr, &region,
+						 moves ? start : mr->umem->address, repin));
 }
 
 static struct ib_mr *nohca_get_dma_mr(struct ib_pd *pd, int access)
@@ -92,9 +92,9 @@ static struct ib_mr *nohca_get_dma_mr(struct ib_pd *pd, int access)
 
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
-	return finish_mr(mr, nohca_core_create_dma_key(nohca_core_of(pd->device),
-						       to_nohca_pd(pd)->number, access,
-						       &mr->ib.lkey));
+	return finish_mr(mr,
+			 nohca_core_create_dma_key(nohca_core_of(pd->device),
+						   to_nohca_pd(pd)->number, access, &mr->ib.lkey));
 }
 
 static struct ib_mr *nohca_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages)

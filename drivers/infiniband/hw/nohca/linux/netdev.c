@@ -277,8 +277,8 @@ static int create_queues(struct nohca_net *net)
 	qp.receive_cq = net->receive_cq;
 	err = nohca_core_qp_create(core, &qp, NULL, &net->qp_listener, &net->qp);
 	for (attr.state = IB_QPS_INIT; !err && attr.state <= IB_QPS_RTS; attr.state++)
-		err = nohca_core_qp_modify(net->qp, &attr,
-					   IB_QP_STATE | (attr.state == IB_QPS_INIT ? IB_QP_PORT : 0));
+		err = nohca_core_qp_modify(
+			net->qp, &attr, IB_QP_STATE | (attr.state == IB_QPS_INIT ? IB_QP_PORT : 0));
 	for (slot = 0; !err && slot < RECEIVE_SLOTS; slot++)
 		post_receive(net, slot);
 	return err;

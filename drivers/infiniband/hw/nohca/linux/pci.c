@@ -113,8 +113,9 @@ static int add_device(struct nohca_pci *pci)
 
 	err = PTR_ERR_OR_ZERO(nohca_add(&pci->bus));
 	if (err == -EFAULT)
-		return dev_err_probe(device, err,
-				     "the adapter cannot reach this machine's memory: give QEMU memory-backend-memfd,share=on\n");
+		return dev_err_probe(
+			device, err,
+			"the adapter cannot reach this machine's memory: give QEMU memory-backend-memfd,share=on\n");
 	if (err)
 		return dev_err_probe(device, err, "the adapter did not start\n");
 	return 0;

@@ -59,7 +59,8 @@ int nohca_pin_ring(struct ib_device *ibdev, u64 address, u64 bytes, struct nohca
 	struct ib_umem *umem;
 
 	if (!bytes)
-		return nohca_core_pages_create(nohca_core_of(ibdev), 0, 0, PAGE_SHIFT, &ring->pages);
+		return nohca_core_pages_create(nohca_core_of(ibdev), 0, 0, PAGE_SHIFT,
+					       &ring->pages);
 	umem = ib_umem_get_va(ibdev, address, bytes, IB_ACCESS_LOCAL_WRITE);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);

@@ -10,7 +10,8 @@ void nohca_firmware_version(struct nohca_host *dev, char *text, size_t size)
 {
 	u64 version = dev->caps.firmware_version;
 
-	snprintf(text, size, "%u.%u.%u", upper_32_bits(version), (u16)(version >> 16), (u16)version);
+	snprintf(text, size, "%u.%u.%u", upper_32_bits(version), (u16)(version >> 16),
+		 (u16)version);
 }
 
 static void nohca_get_fw_str(struct ib_device *ibdev, char *text)
@@ -106,7 +107,8 @@ static struct rdma_hw_stats *nohca_alloc_port_stats(struct ib_device *ibdev, u32
 }
 
 /* A dead adapter's counters stay as they were last read. */
-static int nohca_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
+static int nohca_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port,
+			   int index)
 {
 	struct nohca_host *dev = to_nohca(ibdev);
 	int err = nohca_core_read_counters(dev->core, stats->value);
