@@ -47,11 +47,17 @@ def modules(kernel: Kernel) -> list[Path]:
             _make(kernel, directory, log)
             stamp.write_text(identity)
         # Up to Linux 6.12 the list has absolute paths, and up to 6.1 it names .ko files.
-        return [(directory / name).with_suffix(".ko") for name in (directory / "modules.order").read_text().split()]
+        names = (directory / "modules.order").read_text().split()
+        return [(directory / Path(name).name).with_suffix(".ko") for name in names]
 
 
 def _make(kernel: Kernel, directory: Path, log: Path) -> None:
-    command = ["make", "-C", str(kernel.headers), f"M={directory}", f"-j{os.cpu_count()}", "modules"]
+    # Under a name that is the same for every checkout, so that they share the compiler cache.
+    alias = Path("/run/lab", f"modules-{kernel.name}")
+    alias.unlink(missing_ok=True)
+    alias.symlink_to(directory)
+    command = [f"PATH=/usr/lib/ccache:{os.environ['PATH']}", "make", "-C", str(kernel.headers), f"M={alias}"]
+    command += [f"-j{os.cpu_count()}", "modules"]
     if kernel.name == "debug":
         command.append("CONFIG_NOHCA_KUNIT=m")
     started = time.time()
