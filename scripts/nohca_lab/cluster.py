@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import builds, cache, initramfs, kernels, qemu
+from . import builds, cache, initramfs, kernels, qemu, siw
 from .barrier import Barrier
 from .guest import Guest, Job
 from .network import Network, needs_server
@@ -97,10 +97,12 @@ class Cluster:
         options = self.options
         qemu.check(options)
         kernel = kernels.find(options.kernel)
-        uses_nohca = set(options.adapters) != {"rxe"}
+        uses_nohca = not {"pci", "soft"}.isdisjoint(options.adapters)
         if targets := ["nohca"] * needs_server(options) + ["provider"] * uses_nohca:
             builds.user_space(targets)
         modules = builds.modules(kernel) if uses_nohca else []
+        if "siw" in options.adapters:
+            modules.append(siw.module(kernel))
 
         self._work = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/run/lab")))
         logs = options.artifacts or self._work

@@ -51,7 +51,7 @@ def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> 
     module_tree.install(prepared, kernel, modules, upper)
     for name in ("rxe.driver", "siw.driver"):
         _copy(PROVIDERS / name, stage / "providers" / name)
-    if modules:
+    if any(module.stem == "nohca" for module in modules):
         _copy(builds.PROVIDER, upper / "usr/lib/x86_64-linux-gnu/libibverbs" / builds.PROVIDER.name)
         (stage / "providers/nohca.driver").write_text("driver nohca\n")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .report import LabError
 
-ADAPTERS = ("pci", "soft", "rxe")
+ADAPTERS = ("pci", "soft", "rxe", "siw")
 DEBIAN_KERNELS = ("6.1", "6.12", "latest")
 KERNELS = (*DEBIAN_KERNELS, "debug")
 MAX_GUESTS = 254  # the addresses of 192.0.2.0/24
