@@ -11,6 +11,17 @@ nohca-linux := $(addprefix $(driver)/linux/, ah.o context.o cq.o device.o dma.o 
 obj-m += nohca.o
 nohca-y := $(nohca-core) $(nohca-linux)
 
+board := drivers/infiniband/sw/nohca
+
+soft-linux := $(addprefix $(board)/linux/, bus.o link.o multicast.o receive.o services.o thread.o \
+	transmit.o wire.o)
+
+# The kernel board uses kernel addresses for DMA, and a UDP tunnel socket.
+ifneq ($(and $(CONFIG_INFINIBAND_VIRT_DMA),$(CONFIG_NET_UDP_TUNNEL)),)
+obj-m += nohca_soft.o
+nohca_soft-y := nohca-firmware.o $(soft-linux)
+endif
+
 ccflags-y += -I$(src)/include -I$(src)/include/uapi -I$(src) -I$(obj)
 
 # The core keeps kernel locks in opaque storage, and these options make them larger.
@@ -35,6 +46,21 @@ quiet_cmd_cxx_o_cpp = CXX $(quiet_modtag) $@
 $(obj)/%.o: $(src)/%.cpp FORCE
 	$(call if_changed_dep,cxx_o_cpp)
 
+# Firmware and board are one translation unit: modules have no link-time inlining, and the data path
+# crosses files at every step.
+firmware-sources := $(sort $(wildcard $(src)/firmware/*.cpp $(src)/$(board)/board/*.cpp))
+
+quiet_cmd_unity = GEN     $@
+      cmd_unity = printf '$(pound)include <%s>\n' $(firmware-sources:$(src)/%=%) >$@
+
+$(obj)/nohca-firmware.cpp: FORCE
+	$(call if_changed,unity)
+
+$(obj)/nohca-firmware.o: $(obj)/nohca-firmware.cpp FORCE
+	$(call if_changed_dep,cxx_o_cpp)
+
+targets += nohca-firmware.cpp
+
 # Inline functions come in section groups, and the module loader refuses sections of equal name.
 ldflags-y += --force-group-allocation
 
@@ -44,5 +70,5 @@ quiet_cmd_probe = PROBE   $@
 $(obj)/nohca-probes.h: $(src)/$(driver)/linux/probes.c $(src)/scripts/probe-kernel.sh FORCE
 	$(call if_changed,probe)
 
-$(addprefix $(obj)/,$(nohca-linux)): $(obj)/nohca-probes.h
+$(addprefix $(obj)/,$(nohca-linux) $(soft-linux)): $(obj)/nohca-probes.h
 targets += nohca-probes.h

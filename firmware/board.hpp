@@ -20,7 +20,7 @@ enum class DmaDirection : u8 { read, write };
 /// Devices that it joins by the one-copy path.
 class Board {
 public:
-    /// Zeroed memory, aligned to 16 bytes, or nullptr. Only commands ask for it, and before they
+    /// Zeroed memory, aligned to 8 bytes, or nullptr. Only commands ask for it, and before they
     /// change anything, so the board may run the data path meanwhile (but no other command).
     void* allocate(size_t bytes);
     void release(void* memory, size_t bytes);

@@ -24,6 +24,7 @@ struct Route {
     u8 priority;
     u8 traffic_class;
     u8 hop_limit;
+    bool loopback; ///< the destination is one of the sender's own GIDs
 };
 
 /// The upper three bits of a BTH opcode.

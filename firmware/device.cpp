@@ -130,6 +130,15 @@ void Device::write_doorbell(u64 offset, hw::Wake wake) {
         adapter_->scheduler.wake(*qp);
 }
 
+void Device::wake_kernel_queues() {
+    if (!running())
+        return;
+    adapter_->qps.for_each([this](Qp& qp) {
+        if (qp.context().is_kernel())
+            adapter_->scheduler.wake(qp);
+    });
+}
+
 bool Device::run_command() {
     if (commands_run_ == commands_posted_ || !holds_lease())
         return false;
@@ -228,6 +237,14 @@ void Device::set_link(bool up) {
     link_up_ = up;
     if (running())
         adapter_->port.set_link(up);
+}
+
+u32 Device::list_groups(std::span<hw::Gid> into) const {
+    return adapter_ ? adapter_->port.list_groups(into) : 0;
+}
+
+u32 Device::group_changes() const {
+    return adapter_ ? adapter_->port.group_changes() : 0;
 }
 
 hw::Mac Device::mac() const {

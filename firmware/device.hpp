@@ -37,6 +37,8 @@ public:
 
     /// A write at `offset` in the doorbell BAR.
     void write_doorbell(u64 offset, hw::Wake wake);
+    /// Stands for any wake-ups from the kernel's context that a board had no room to keep.
+    void wake_kernel_queues();
 
     /// Runs one waiting mailbox command; false if there is none.
     bool run_command();
@@ -60,6 +62,11 @@ public:
     /// There may be room again where Board::transmit found none.
     void resume();
     void set_link(bool up);
+
+    /// The multicast groups that have members, for a board whose network has to be told of them.
+    /// The count of changes says when to list them again.
+    u32 list_groups(std::span<hw::Gid> into) const;
+    u32 group_changes() const;
 
     /// Gives up as a broken card would: no more DMA, until the host resets the device.
     void fail();

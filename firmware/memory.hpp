@@ -30,7 +30,7 @@ constexpr auto bad_argument(hw::Detail detail) {
 
 template <class T, class... Arguments>
 Outcome<T*> create(Board& board, Arguments&&... arguments) {
-    static_assert(alignof(T) <= 16);
+    static_assert(alignof(T) <= 8);
     void* memory = board.allocate(sizeof(T));
     if (!memory)
         return refuse(hw::Status::no_resources, hw::Detail::memory);

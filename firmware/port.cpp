@@ -88,6 +88,7 @@ std::optional<Route> Port::route(const hw::AddressVector& path, hw::QpNum from,
         .priority = static_cast<u8>(path.service_level & 7),
         .traffic_class = path.traffic_class,
         .hop_limit = path.hop_limit,
+        .loopback = loopback != nullptr,
     };
 }
 
@@ -106,6 +107,7 @@ Outcome<> Port::join(const hw::Gid& gid, hw::QpNum qp) {
     if (!joined) {
         joined = NOHCA_TRY(groups_.add(gid));
         group_list_.push_back(*joined);
+        ++group_changes_;
     }
     auto* place = std::ranges::find(joined->members, qp);
     if (place == joined->members.end())
@@ -121,9 +123,10 @@ bool Port::remove(Group& group, hw::QpNum qp) {
     if (place == group.members.end())
         return false;
     *place = hw::QpNum::none;
-    if (std::ranges::count(group.members, hw::QpNum::none) == limits::group_members)
-        return groups_.erase(group).has_value();
-    return true;
+    if (std::ranges::count(group.members, hw::QpNum::none) != limits::group_members)
+        return true;
+    ++group_changes_;
+    return groups_.erase(group).has_value();
 }
 
 Outcome<> Port::leave(const hw::Gid& gid, hw::QpNum qp) {
@@ -137,6 +140,15 @@ void Port::leave_all(hw::QpNum qp) {
     groups_.for_each([&](Group& group) { remove(group, qp); });
 }
 
+u32 Port::list_groups(std::span<hw::Gid> into) {
+    u32 count = 0;
+    for (const Group& joined : group_list_) {
+        if (count < into.size())
+            into[count++] = joined.gid;
+    }
+    return count;
+}
+
 u32 Port::transmit(const Burst& burst) {
     const u32 taken = up() ? adapter_.board.transmit(burst) : burst.packets;
     if (taken == 0)
@@ -144,8 +156,7 @@ u32 Port::transmit(const Burst& burst) {
     adapter_.counters.add(Counter::tx_packets, taken);
     adapter_.counters.add(Counter::tx_bytes,
                           taken == burst.packets ? burst.length : taken * burst.mtu);
-    if (burst.destination_qp == hw::QpNum::multicast ||
-        (!up() && burst.route->destination_mac == mac_))
+    if (burst.destination_qp == hw::QpNum::multicast || (!up() && burst.route->loopback))
         deliver(burst);
     return taken;
 }

@@ -28,6 +28,8 @@ public:
     Outcome<> join(const hw::Gid& gid, hw::QpNum qp);
     Outcome<> leave(const hw::Gid& gid, hw::QpNum qp);
     void leave_all(hw::QpNum qp);
+    u32 list_groups(std::span<hw::Gid> into);
+    u32 group_changes() const { return group_changes_; }
 
     /// The headers for a path, or nothing if its source GID is missing or of the other IP version.
     std::optional<Route> route(const hw::AddressVector& path, hw::QpNum from, hw::QpNum to) const;
@@ -72,6 +74,7 @@ private:
 
     std::array<Address, limits::gids> addresses_{};
     u32 addresses_used_ = 0; ///< no entry from here on has ever been set
+    u32 group_changes_ = 0;
     List<Group> group_list_;
     Table<Group, limits::groups> groups_;
 };

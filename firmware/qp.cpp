@@ -78,7 +78,7 @@ bool Qp::receive(const Burst& burst) {
 
     const Route& route = *burst.route;
     if (route.source != route_.destination || route.destination != route_.source ||
-        (route.vlan != route_.vlan && route.destination_mac != route_.destination_mac))
+        (route.vlan != route_.vlan && !route_.loopback))
         return false;
     if (state() == QpState::rtr && !std::exchange(established_, true))
         raise(hw::EventType::qp_established);

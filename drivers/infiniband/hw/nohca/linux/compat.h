@@ -44,6 +44,12 @@
 #define vm_flags_clear(vma, flags) ((vma)->vm_flags &= ~(flags))
 #endif
 
+#ifdef NOHCA_HAVE_TUNNEL_BY_SOCK
+#define nohca_tunnel_socket(socket) ((socket)->sk)
+#else
+#define nohca_tunnel_socket(socket) (socket)
+#endif
+
 #ifndef PCI_IRQ_INTX
 #define PCI_IRQ_INTX PCI_IRQ_LEGACY
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Compile probes, for scripts/probe-kernel.sh. Each compiles only if the kernel has the thing. */
 #include <linux/mm.h>
+#include <net/udp_tunnel.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
@@ -24,3 +25,6 @@ static_assert(sizeof(&ib_umem_get_va));
 
 #line 1 "NOHCA_HAVE_VM_FLAGS_CLEAR"
 static_assert(sizeof(&vm_flags_clear));
+
+#line 1 "NOHCA_HAVE_TUNNEL_BY_SOCK"
+static_assert(__same_type(udp_tunnel_sock_release, void(struct sock *)));
