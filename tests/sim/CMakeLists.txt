@@ -1,9 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # The simulator, built three ways: plain for benchmarks, under ASan and UBSan, and under TSan.
-# The board needs the whole driver core.
-if(NOT EXISTS ${CMAKE_SOURCE_DIR}/drivers/infiniband/hw/nohca/core/api_data.cpp)
-  return()
-endif()
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
@@ -31,7 +27,8 @@ add_executable(sim-tests fixture.cpp ${tests})
 target_link_libraries(sim-tests PRIVATE sim-asan GTest::gtest_main)
 target_compile_options(sim-tests PRIVATE -O0)
 target_precompile_headers(sim-tests PRIVATE fixture.hpp)
-gtest_discover_tests(sim-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+gtest_discover_tests(sim-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER -Crowd*)
+add_test(NAME sim.crowds COMMAND sim-tests --gtest_filter=Crowd*)
 
 add_executable(nohca-sim ${scenario})
 target_link_libraries(nohca-sim PRIVATE sim-asan)
@@ -39,7 +36,7 @@ target_compile_options(nohca-sim PRIVATE -Og)
 add_test(NAME sim.seeds.quick COMMAND nohca-sim 1 200)
 add_test(NAME sim.seeds.low COMMAND nohca-sim 201 1100)
 add_test(NAME sim.seeds.high COMMAND nohca-sim 1101 2000)
-set_tests_properties(sim.seeds.low sim.seeds.high PROPERTIES LABELS slow)
+set_tests_properties(sim.crowds sim.seeds.low sim.seeds.high PROPERTIES LABELS slow)
 
 # Only the main thread enters the driver core, so TSan can do with the plain one.
 add_library(sim-core STATIC ${core})

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// 64 adapters whose staging rings are much smaller than their load, while one peer stalls.
-#include <cstring>
-
+// Many adapters or many QPs, with staging rings much smaller than their load.
 #include "fixture.hpp"
 
 namespace nohca::sim {
@@ -83,10 +81,9 @@ struct Crowd : testing::Test {
     }
 
     void check(const Completion& completion) {
-        const Bytes source = transfers[completion.id].source.bytes();
-        const Bytes target = transfers[completion.id].target.bytes();
+        const Transfer& transfer = transfers[completion.id];
         EXPECT_EQ(completion.status, Status::success);
-        EXPECT_EQ(std::memcmp(source.data(), target.data(), source.size()), 0);
+        EXPECT_TRUE(same_bytes(transfer.source.bytes(), transfer.target.bytes()));
         ++finished;
     }
 
@@ -122,6 +119,32 @@ TEST_F(Crowd, ManyToOneFinishesWhileOnePeerStalls) {
     // Back-pressure loses nothing: only the cable that stood still has dropped frames.
     EXPECT_EQ(total(Counter::retransmitted_packets),
               nodes[sleeper].process.host().counter(Counter::retransmitted_packets));
+}
+
+using CrowdOfQps = TwoHosts;
+
+TEST_F(CrowdOfQps, SixteenThousandAllCarryTraffic) {
+    constexpr u32 count = 16384;
+    constexpr u32 length = 256;
+    network.path = Path::wire;
+    Cq& cq = a.create_cq({.entries = count});
+    Cq& unused = b.create_cq({.entries = 1});
+    Region& source = b.create_region(count * length).randomize();
+    Region& target = a.create_region(count * length);
+    std::vector<Qp*> clients;
+    for (u32 i = 0; i < count; ++i) {
+        clients.push_back(
+            &a.create_qp({.send = {1, 1}, .receive = {}, .send_cq = &cq, .receive_cq = &cq}));
+        connect(*clients.back(),
+                b.create_qp({.send = {}, .receive = {}, .send_cq = &unused, .receive_cq = &unused}),
+                {.max_reads = 1});
+    }
+    for (u32 i = 0; i < count; ++i)
+        clients[i]->post({i, Op::read, {target.sge(i * length, length)}, source.at(i * length)});
+    for (u32 i = 0; i < count; ++i)
+        ASSERT_TRUE(cq.wait().ok());
+    EXPECT_TRUE(same_bytes(source.bytes(), target.bytes()));
+    EXPECT_EQ(a.host().counter(Counter::retransmitted_packets), 0U);
 }
 
 } // namespace

@@ -17,7 +17,7 @@ TEST_P(Operations, MoveDataAtEveryMtuAndBoundary) {
             Region& local = a.create_region(size + 1, {.offset = 3});
             Region& remote = b.create_region(size + 1, {.offset = 4001});
             const auto arrived = [&] {
-                return local.contents(0, size) == remote.contents(0, size);
+                return same_bytes(local.bytes().subspan(0, size), remote.bytes().subspan(0, size));
             };
             const std::vector sges{local.sge(0, size)};
 
@@ -49,7 +49,7 @@ TEST_P(Operations, Move16MiB) {
     Region& back = a.create_region(16 << 20);
     client.post({.opcode = Op::write, .sges = {source.sge()}, .remote = remote.at(), .flags = {}});
     ASSERT_TRUE(client.run({.opcode = Op::read, .sges = {back.sge()}, .remote = remote.at()}).ok());
-    EXPECT_TRUE(back.contents() == source.contents());
+    EXPECT_TRUE(same_bytes(back.bytes(), source.bytes()));
     EXPECT_EQ(a.host().counter(Counter::retransmitted_packets), 0U);
 }
 

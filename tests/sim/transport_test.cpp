@@ -28,21 +28,25 @@ struct Transport : TwoHosts {
         });
     }
 
-    /// Keeps 128 messages of 8 KiB in flight, checks each, and returns how long all of them took.
-    Time stream(Op opcode, u32 messages) {
+    /// Keeps 128 messages of 8 KiB in flight, and checks each. Returns how long they took once
+    /// under way: a connection's very first loss may cost it a whole timeout.
+    Time stream(Op opcode, u32 messages, hw::Mtu mtu = hw::Mtu::bytes_1024) {
         constexpr u32 depth = 128;
         constexpr u32 size = 8192;
-        const auto [client, server] = connect(a, b, {.max_reads = depth});
+        const auto [client, server] = connect(a, b, {.mtu = mtu, .max_reads = depth});
         Region& local = a.create_region(depth * size);
         Region& remote = b.create_region(depth * size);
-        const Time start = world.now();
+        Time start = 0;
         for (u32 id = 0; id < messages + depth; ++id) {
+            if (id == 2 * depth - 1)
+                start = world.now();
             const u32 at = id % depth * size;
             if (id >= depth) {
                 const Completion done = client.send_cq().wait();
                 EXPECT_TRUE(done.ok() && done.id == id - depth);
                 EXPECT_TRUE(opcode != Op::send || server.receive_cq().wait().id == id - depth);
-                EXPECT_TRUE(local.contents(at, size) == remote.contents(at, size));
+                EXPECT_TRUE(
+                    same_bytes(local.bytes().subspan(at, size), remote.bytes().subspan(at, size)));
             }
             if (id >= messages)
                 continue;
@@ -70,7 +74,7 @@ TEST_F(Transport, LossAndReorderingAtDepth128CauseNoStorm) {
         const u64 sent = source.counter(Counter::tx_packets) - before;
         EXPECT_GT(sent, needed);
         EXPECT_LT(sent, 3 * needed) << "opcode " << +raw(opcode);
-        EXPECT_LT(took, 200 * millisecond) << "opcode " << +raw(opcode);
+        EXPECT_LT(took, 20 * millisecond) << "opcode " << +raw(opcode);
     }
 }
 
@@ -78,6 +82,30 @@ TEST_F(Transport, CleanWireNeedsNoRetransmission) {
     for (const Op opcode : {Op::send, Op::write, Op::read})
         stream(opcode, 256);
     EXPECT_EQ(a.host().counter(Counter::retransmitted_packets), 0U);
+}
+
+TEST_F(Transport, OnePercentLossKeepsHalfTheGoodput) {
+    for (const Op opcode : {Op::write, Op::read}) {
+        network.faults.loss = 0;
+        const Time lossless = stream(opcode, 2048, hw::Mtu::bytes_4096);
+        network.faults.loss = 0.01;
+        EXPECT_LT(stream(opcode, 2048, hw::Mtu::bytes_4096), 2 * lossless) << +raw(opcode);
+    }
+}
+
+TEST_F(Transport, LongMessagesCrossALossyWireWithoutAStorm) {
+    constexpr u64 needed = 2048;
+    const auto [client, server] = connect(a, b, {.mtu = hw::Mtu::bytes_4096});
+    Region& local = a.create_region(needed * 4096);
+    Region& remote = b.create_region(needed * 4096);
+    network.faults = {.loss = 0.05, .reordering = 0.05};
+    for (const Op opcode : {Op::write, Op::read}) {
+        (opcode == Op::read ? remote : local).randomize();
+        const u64 before = packets_sent();
+        ASSERT_TRUE(client.run({0, opcode, {local.sge()}, remote.at()}).ok());
+        EXPECT_TRUE(same_bytes(local.bytes(), remote.bytes()));
+        EXPECT_LT(packets_sent() - before, 4 * needed) << +raw(opcode);
+    }
 }
 
 TEST_F(Transport, DeadPeerExceedsRetriesInTheTimeThatTheAttributesImply) {
@@ -149,7 +177,7 @@ TEST_F(Transport, ReadIsReplayedFromTheFirstMissingPacket) {
         return raw(burst.psn) != 2 || std::exchange(dropped, true);
     });
     ASSERT_TRUE(client.run({0, Op::read, {local.sge()}, remote.at()}).ok());
-    EXPECT_TRUE(local.contents() == remote.contents());
+    EXPECT_TRUE(same_bytes(local.bytes(), remote.bytes()));
     EXPECT_EQ(asked, (decltype(asked){{hw::psn_mask - 2, 0}, {2, 5 * 1024}}));
     EXPECT_EQ(a.host().counter(Counter::ack_timeouts), 0U);
 }
@@ -171,7 +199,7 @@ TEST_F(Transport, GapCostsOneNakAndNoTimeout) {
     Region& remote = b.create_region(32 * 1024);
     drop_once(Operation::write, 3);
     ASSERT_TRUE(client.run({0, Op::write, {local.sge()}, remote.at()}).ok());
-    EXPECT_TRUE(local.contents() == remote.contents());
+    EXPECT_TRUE(same_bytes(local.bytes(), remote.bytes()));
     EXPECT_EQ(a.host().counter(Counter::rx_sequence_naks), 1U);
     EXPECT_EQ(a.host().counter(Counter::ack_timeouts), 0U);
 }
@@ -219,7 +247,7 @@ TEST_F(Transport, DamagedPacketsAreCountedAndDropped) {
         return true;
     };
     ASSERT_TRUE(client.run({0, Op::write, {local.sge()}, remote.at()}).ok());
-    EXPECT_TRUE(local.contents() == remote.contents());
+    EXPECT_TRUE(same_bytes(local.bytes(), remote.bytes()));
     EXPECT_EQ(b.host().counter(Counter::rx_bad_icrc), 1U);
     EXPECT_EQ(b.host().counter(Counter::rx_malformed), 1U);
     EXPECT_EQ(b.host().counter(Counter::rx_packets), 1U);
@@ -232,7 +260,7 @@ TEST_F(Transport, PathMayChangeInMidMessage) {
     network.path_changes = 0.2;
     server.post_receive(0, {remote.sge()});
     ASSERT_TRUE(client.run({.sges = {local.sge()}}).ok());
-    EXPECT_TRUE(local.contents() == remote.contents());
+    EXPECT_TRUE(same_bytes(local.bytes(), remote.bytes()));
     const u64 by_wire = a.host().adapter().cable().uplink().counters().frames_out;
     EXPECT_GT(by_wire, 0U);
     EXPECT_LT(by_wire, 4096U);

@@ -67,11 +67,10 @@ Time Adapter::next_deadline() const {
         return now();
     if (paused)
         return never;
-    if (has_doorbells_ || (has_commands_ && !holds_commands) || activity_ == Activity::busy ||
+    if (has_doorbells_ || (has_commands_ && !holds_commands) || activity_ != Activity::asleep ||
         device_.has_work())
         return now();
-    const Time next_look = activity_ == Activity::watching ? now() + 2 * microsecond : never;
-    return std::min(device_.next_deadline(), next_look);
+    return device_.next_deadline();
 }
 
 void Adapter::receive(const firmware::Burst& burst) {

@@ -2,6 +2,7 @@
 // What every part of the simulator uses: time, chance, and two ways to report trouble.
 #pragma once
 
+#include <cstring>
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
@@ -50,6 +51,11 @@ public:
 private:
     u64 state_;
 };
+
+/// Far quicker than == on vectors of bytes, in a build that is not optimised.
+inline bool same_bytes(ConstBytes a, ConstBytes b) {
+    return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
 
 /// The code under test broke a rule. Each program defines what follows: a test fails.
 void complain(const std::string& problem);

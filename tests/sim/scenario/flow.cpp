@@ -41,10 +41,6 @@ Frame gather(const std::vector<Sge>& sges) {
     return all;
 }
 
-bool same(ConstBytes a, ConstBytes b) {
-    return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
-}
-
 /// The request that makes a new key valid: a bind in a process, a registration in the kernel.
 Send key_request(Process& process, Region& over) {
     if (!process.is_kernel())
@@ -259,10 +255,11 @@ void Flow::check_send(const Completion& completion) {
         expect(send.flags.has(SendFlag::signalled) == (completed_ == completion.id), request,
                "completions do not follow the signalled requests");
         if (hw::fetches(send.opcode))
-            expect(same(gather(send.sges), request.data), request, "it fetched the wrong bytes");
+            expect(same_bytes(gather(send.sges), request.data), request,
+                   "it fetched the wrong bytes");
         if (is_write(send.opcode) && !overlaps(request, completed_ + 1, modifies))
-            expect(same(shared_->contents(request.offset, request.length), request.data), request,
-                   "it completed before its bytes were in place");
+            expect(same_bytes(shared_->contents(request.offset, request.length), request.data),
+                   request, "it completed before its bytes were in place");
         // The buffer is the program's again.
         for (const Sge& sge : send.sges)
             std::memset(bytes_at(sge).data(), 0xdd, sge.length);
@@ -288,9 +285,9 @@ void Flow::check_receive(const Completion& completion) {
     if (is_send(send.opcode)) {
         Frame expected = request.data;
         expected.resize(request.room);
-        expect(same(gather(request.receive), expected), request, "the wrong bytes arrived");
+        expect(same_bytes(gather(request.receive), expected), request, "the wrong bytes arrived");
     } else if (!overlaps(request, send.id + 1, modifies)) {
-        expect(same(shared_->contents(request.offset, request.length), request.data), request,
+        expect(same_bytes(shared_->contents(request.offset, request.length), request.data), request,
                "it was announced before its bytes were in place");
     }
 }
@@ -298,7 +295,7 @@ void Flow::check_receive(const Completion& completion) {
 void Flow::check_outcome() {
     if (requester_.qp.send_cq().poll() || responder_.qp.receive_cq().poll())
         complain("a completion came after the last one");
-    if (!same(shared_->bytes(), model_))
+    if (!same_bytes(shared_->bytes(), model_))
         complain("the responder's memory differs from the model");
     if (requester_.qp.state() != hw::QpState::rts)
         complain("a QP left RTS");
