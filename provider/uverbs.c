@@ -149,6 +149,7 @@ static struct ibv_ah* create_ah(struct ibv_pd* pd, struct ibv_ah_attr* attr) {
         return NULL;
     const int error = ibv_cmd_create_ah(pd, &ah->ah, attr, &response.core, sizeof(response));
     ah->made = response.driver;
+    nohca_restore_hop_limit(ah, attr->grh.hop_limit);
     return made_or_freed(ah, error);
 }
 
@@ -235,8 +236,12 @@ int nohca_cmd_create_qp(struct ibv_qp_init_attr_ex* attr, struct nohca_qp_base* 
 }
 
 int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask) {
-    struct ibv_modify_qp command = {};
-    return ibv_cmd_modify_qp(qp, attr, mask, &command, sizeof(command));
+    EXTENDED(ibv_modify_qp_ex, nohca_ib_modify_qp) command = {};
+    struct ib_uverbs_ex_modify_qp_resp response = {};
+    if (mask & IBV_QP_AV)
+        command.driver.hop_limit = attr->ah_attr.grh.hop_limit;
+    return ibv_cmd_modify_qp_ex(qp, attr, mask, &command.core, sizeof(command), &response,
+                                sizeof(response));
 }
 
 static int query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,

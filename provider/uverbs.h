@@ -86,6 +86,9 @@ int nohca_post_recv(struct ibv_qp* qp, struct ibv_recv_wr* wr, struct ibv_recv_w
 int nohca_bind_mw(struct ibv_qp* qp, struct ibv_mw* mw, struct ibv_mw_bind* bind);
 int nohca_destroy_qp(struct ibv_qp* qp);
 
+/// The kernel puts its IP route's hop limit in place of the program's. 0 keeps the route's.
+void nohca_restore_hop_limit(struct nohca_ah* ah, uint8_t hop_limit);
+
 #ifdef __cplusplus
 }
 #endif

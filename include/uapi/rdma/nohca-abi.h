@@ -117,6 +117,12 @@ struct nohca_ib_create_qp {
 	__u32 reserved;
 };
 
+/* ib_core replaces a RoCE path's hop limit with its IP route's, so it comes again here. */
+struct nohca_ib_modify_qp {
+	__u8 hop_limit; /* with IB_QP_AV; 0 keeps the route's */
+	__u8 reserved[7];
+};
+
 struct nohca_ib_create_ah_resp {
 	__u8 address_vector[32]; /* an hw::AddressVector, ready for a descriptor */
 };

@@ -120,10 +120,19 @@ static int nohca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 		.max_reads_in = attr->max_dest_rd_atomic,
 		.notify_drained = attr->en_sqd_async_notify,
 	};
+	struct nohca_ib_modify_qp request = {};
+	int err = udata ? nohca_request(udata, &request, sizeof(request)) : 0;
 
-	if (mask & IB_QP_AV)
+	if (err)
+		return err;
+	if (memchr_inv(request.reserved, 0, sizeof(request.reserved)))
+		return -EOPNOTSUPP;
+	if (mask & IB_QP_AV) {
 		nohca_path_from_attr(&to.path, &attr->ah_attr);
-	return nohca_no_request(udata) ?: nohca_core_qp_modify(to_nohca_qp(ibqp)->core, &to, mask);
+		to.path.hop_limit = request.hop_limit ?: to.path.hop_limit;
+	}
+	return nohca_respond(udata, NULL, 0) ?:
+		       nohca_core_qp_modify(to_nohca_qp(ibqp)->core, &to, mask);
 }
 
 static int nohca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
