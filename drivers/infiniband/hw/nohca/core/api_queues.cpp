@@ -167,7 +167,7 @@ u32 nohca_core_srq_number(const nohca_core_srq* srq) {
 
 int nohca_core_srq_resize(nohca_core_srq* srq, const nohca_srq_config* config,
                           const nohca_core_pages* pages) {
-    return to_c(srq->resize(config_from(*config), *pages));
+    return to_c(srq->resize(config_from(*config), pages));
 }
 
 int nohca_core_srq_arm(nohca_core_srq* srq, u32 limit) {

@@ -52,6 +52,8 @@ public:
         return {};
     }
 
+    void swap(Array& other) { std::swap(items_, other.items_); }
+
     std::span<T> items() const { return items_; }
     T& operator[](size_t index) const { return items_[index]; }
 
@@ -76,6 +78,11 @@ public:
         host_ = host;
         dma_ = dma;
         return {};
+    }
+
+    void swap(DmaMemory& other) {
+        std::swap(host_, other.host_);
+        std::swap(dma_, other.dma_);
     }
 
     template <class T = std::byte>

@@ -48,13 +48,36 @@ Result<queues::WorkCapacity> Srq::create(const SrqConfig& config, const PageList
     return layout_.granted;
 }
 
-Result<> Srq::resize(const SrqConfig& config, const PageList& user_pages) {
-    if (queue_ || !device_.has(hw::Feature::resize))
+Result<> Srq::resize(const SrqConfig& config, const PageList* user_pages) {
+    if (!device_.has(hw::Feature::resize))
         return fail(Errno::unsupported);
-    const auto layout = NOHCA_TRY(check_user(device_, config));
-    const auto memory = NOHCA_TRY(ring_buffer(user_pages, layout.shape.bytes()));
+    if (queue_.has_value() == (user_pages != nullptr))
+        return fail(Errno::invalid);
 
     const Guard guard(lock_);
+    if (user_pages)
+        return move_to(NOHCA_TRY(check_user(device_, config)), *user_pages);
+    SrqConfig wanted = config;
+    wanted.capacity.sges = layout_.granted.sges;
+    return resize_own_ring(NOHCA_TRY(layout_for(device_, wanted)));
+}
+
+Result<> Srq::resize_own_ring(const queues::WorkLayout& layout) {
+    DmaMemory ring;
+    PageList pages(device_);
+    Array<queues::Shadow> shadows;
+    NOHCA_TRY(make_kernel_rings(device_, layout.shape.bytes(), ring, pages));
+    NOHCA_TRY(shadows.allocate(layout.shape.depth));
+    const auto unused = NOHCA_TRY(queue_->resize(ring.as(), layout.shape, shadows.items(),
+                                                 [&] { return move_to(layout, pages); }));
+    ring_.swap(ring);
+    if (unused.data() == shadows_.items().data())
+        shadows_.swap(shadows);
+    return {};
+}
+
+Result<> Srq::move_to(const queues::WorkLayout& layout, const PageList& pages) {
+    const auto memory = NOHCA_TRY(ring_buffer(pages, layout.shape.bytes()));
     NOHCA_TRY(device_.run(hw::ResizeSrq{.memory = memory, .shape = layout.shape, .srq = number_}));
     layout_ = layout;
     return {};

@@ -33,8 +33,9 @@ public:
     Result<queues::WorkCapacity> create(const SrqConfig& config,
                                         const PageList* user_pages = nullptr);
 
-    /// A process's SRQ only. The provider moves the descriptors.
-    Result<> resize(const SrqConfig& config, const PageList& user_pages);
+    /// A process brings a new ring, and its provider moves the descriptors. For the kernel's SRQ
+    /// there are no pages, and only the number of requests and the limit count.
+    Result<> resize(const SrqConfig& config, const PageList* user_pages = nullptr);
     Result<> arm(u32 limit);
     Result<Status> query();
 
@@ -44,6 +45,9 @@ public:
     Queue* queue() { return queue_ ? &*queue_ : nullptr; }
 
 private:
+    Result<> resize_own_ring(const queues::WorkLayout& layout);
+    Result<> move_to(const queues::WorkLayout& layout, const PageList& pages);
+
     Device& device_;
     hw::SrqNum number_ = hw::SrqNum::none;
     DmaMemory ring_;

@@ -96,7 +96,7 @@ static int resize(struct nohca_srq *srq, u32 max_requests, u32 limit, struct ib_
 	int err;
 
 	if (!udata)
-		return -EOPNOTSUPP;
+		return nohca_core_srq_resize(srq->core, &config, NULL);
 	err = nohca_request(udata, &request, sizeof(request)) ?: nohca_respond(udata, NULL, 0);
 	if (err)
 		return err;
