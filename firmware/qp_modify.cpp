@@ -91,6 +91,12 @@ void Qp::enter(QpState next) {
         run();
         return;
     }
+    // What was posted before the move must not run after it.
+    if (state() == QpState::sqe)
+        requester_.flush(hw::max_work_depth);
+    // A CQ may have overrun in that flush.
+    if (state() == QpState::error)
+        return;
     if (next != state())
         attributes_.draining = next == QpState::sqd ? 1 : 0;
     attributes_.state = next;

@@ -341,10 +341,10 @@ bool Requester::complete(const Pending& request, ConstBytes payload) {
     return qp_.complete_send(completion, payload);
 }
 
-Turn Requester::flush() {
+Turn Requester::flush(u32 most) {
     cancel_timer();
     ring_.refresh(completed_);
-    const u32 count = std::min(ring_.posted() - completed_, max_pending);
+    const u32 count = std::min(ring_.posted() - completed_, most);
     for (u32 i = 0; i < count; ++i) {
         Pending request{.opcode = SendOpcode::send};
         if (idle())

@@ -28,6 +28,8 @@ struct Turn {
 /// back to `unacked_`. No payload is kept: each burst starts from the descriptor and its keys.
 class Requester : public Timer {
 public:
+    static constexpr u32 flushes_per_turn = 256;
+
     /// What is kept of a request from its admission to its completion.
     struct Pending {
         hw::Psn first_psn;
@@ -55,7 +57,7 @@ public:
     void reset();
 
     Turn run();
-    Turn flush();
+    Turn flush(u32 most = flushes_per_turn);
 
     // RC only, in requester_responses.cpp
     void receive(const Burst& response);
