@@ -76,16 +76,18 @@ std::optional<Route> Port::route(const hw::AddressVector& path, hw::QpNum from,
 
     const u32 flow_label = path.flow_label & 0xfffff;
     const Address* loopback = own(path.destination, source.vlan);
+    const u16 vlan = loopback ? loopback->vlan : source.vlan;
     return Route{
         .source = source.gid,
         .destination = path.destination,
         .source_mac = source.mac,
         .destination_mac = loopback ? mac_ : path.destination_mac,
-        .vlan = loopback ? loopback->vlan : source.vlan,
+        .vlan = vlan,
         .udp_source_port = path.udp_source_port != 0 ? path.udp_source_port.get()
                                                      : udp_source_port(flow_label, from, to),
         .flow_label = flow_label,
-        .priority = static_cast<u8>(path.service_level & 7),
+        // Only a VLAN tag carries it, and the one-copy path must not deliver more than a wire.
+        .priority = static_cast<u8>(vlan == hw::no_vlan ? 0 : path.service_level & 7),
         .traffic_class = path.traffic_class,
         .hop_limit = path.hop_limit,
         .loopback = loopback != nullptr,
