@@ -27,6 +27,14 @@ Adapter::~Adapter() {
 void Adapter::write_register(u32 offset, u32 value) {
     if (killed_)
         return;
+    const auto lease = device_.lease_address();
+    if (on_command && lease && offset == raw(hw::Register::mailbox_producer)) {
+        static_assert(offsetof(hw::ControlBlock, lease) == 0);
+        const Bytes block =
+            dma_.reach(*lease, sizeof(hw::ControlBlock), firmware::DmaDirection::write);
+        auto& requests = reinterpret_cast<hw::ControlBlock*>(block.data())->requests;
+        on_command(requests[(value - 1) % hw::mailbox_depth]);
+    }
     may_allocate_ = true;
     device_.write_register(offset, value);
     may_allocate_ = false;

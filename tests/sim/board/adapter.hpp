@@ -5,6 +5,8 @@
 #include <atomic>
 #include <mutex>
 
+#include <nohca/hw/mailbox.hpp>
+
 #include "dma.hpp"
 #include "firmware/device.hpp"
 #include "network.hpp"
@@ -22,6 +24,8 @@ public:
     bool paused = false;         ///< as by SIGSTOP; what is sent to it meanwhile is lost
     bool holds_commands = false; ///< the data path and the heartbeat go on
     bool loses_interrupts = false;
+    /// Sees each command before the adapter hears of it, and may change it.
+    std::function<void(hw::Request&)> on_command;
 
     /// For good: its registers read as all ones.
     void kill() { paused = killed_ = true; }

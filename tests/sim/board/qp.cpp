@@ -7,7 +7,8 @@ namespace nohca::sim {
 namespace {
 
 Cq& given_or_new(Process& process, Cq* given, u32 entries) {
-    return given ? *given : process.create_cq({.entries = std::max(entries, 1U)});
+    return given ? *given
+                 : process.create_cq({.entries = std::bit_ceil(std::min(entries, 1U << 16))});
 }
 
 } // namespace
@@ -17,11 +18,9 @@ void QueueHost::Doorbell::ring(hw::Wake wake) const {
 }
 
 Qp::Qp(Process& process, const QpOptions& options)
-    : process_(process),
-      send_cq_(given_or_new(process, options.send_cq, std::bit_ceil(options.send.requests))),
+    : process_(process), send_cq_(given_or_new(process, options.send_cq, options.send.requests)),
       receive_cq_(given_or_new(process, options.receive_cq,
-                               options.srq ? options.srq->capacity()
-                                           : std::bit_ceil(options.receive.requests))),
+                               options.srq ? options.srq->capacity() : options.receive.requests)),
       config_{.type = raw(options.type),
               .pd = process.pd(),
               .send_cq = send_cq_.core(),

@@ -128,6 +128,7 @@ public:
 
     nohca_core_srq* core() const { return core_; }
     queues::SharedReceiveQueue<QueueHost>* queue() { return queue_ ? &*queue_ : nullptr; }
+    Bytes ring() const { return ring_->bytes(); }
 
 private:
     Process& process_;
