@@ -22,6 +22,11 @@ obj-m += nohca_soft.o
 nohca_soft-y := nohca-firmware.o $(soft-linux)
 endif
 
+# The KUnit suites run the same objects of the core, against a scripted adapter.
+obj-$(CONFIG_NOHCA_KUNIT) += nohca_kunit.o
+nohca_kunit-y := $(nohca-core) $(addprefix kunit/, events_test.o keys_test.o mailbox_test.o \
+	queues_test.o rig.o script.o linux/kernel.o linux/suites.o)
+
 ccflags-y += -I$(src)/include -I$(src)/include/uapi -I$(src) -I$(obj)
 
 # The core keeps kernel locks in opaque storage, and these options make them larger.

@@ -16,7 +16,7 @@ FIRST_WITH_VFIO_USER = (10, 1)
 # Emulated `rep movsb` is ten times slower than a plain copy loop, and a fifth paging level costs on every TLB miss.
 EMULATED_CPU = "max,-erms,-fsrm,-la57"
 KERNEL_ARGUMENTS = [
-    "console=ttyS0", "loglevel=5", "printk.devkmsg=on", "panic=-1", "oops=panic",
+    "console=ttyS0", "loglevel=5", "printk.devkmsg=on", "panic=-1", "oops=panic", "kunit.enable=1",
     # Quick to boot and to emulate.
     "mitigations=off", "nokaslr", "cryptomgr.notests",
     # A busy host can take a guest's CPU away for seconds; that is not the guest's fault.
