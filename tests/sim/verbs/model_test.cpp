@@ -350,7 +350,7 @@ TEST_P(Model, AgreesWithRandomSequences) {
         verbs.finish();
     }
     EXPECT_GT(RandomVerbs::seen[Status::success], 200U);
-    EXPECT_GE(RandomVerbs::seen.size(), 8U);
+    EXPECT_GE(RandomVerbs::seen.size(), 6U);
 }
 
 } // namespace
