@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import verbs_check
 from harness import Lab, perftest_result
 from nohca_lab.cache import BUILD
 
@@ -93,6 +94,21 @@ def own_memory_mib(lab: Lab) -> float:
     return sum(map(int, re.findall(r"^Rss(?:Anon|File):\s+(\d+) kB", status, re.MULTILINE))) / 1024
 
 
+@functools.cache
+def check_figures(lab: Lab, name: str, **arguments: int) -> dict[str, float]:
+    """One run of a program of tests/verbs gives a figure and its baseline."""
+    output = verbs_check.run(lab[1], name, **arguments)
+    return {key: float(value) for key, value in re.findall(r"^(\w+) ([\d.]+)$", output, re.MULTILINE)}
+
+
+def busy_qp(company: str) -> Callable[[Lab], float]:
+    return lambda lab: check_figures(lab, "measure_busy_qp")[company]
+
+
+def registration(mib: int) -> Callable[[Lab], float]:
+    return lambda lab: check_figures(lab, "measure_registration", mib=mib)["milliseconds"]
+
+
 large_writes = perftest("ib_write_bw -F --report_gbits --size 1048576 --tx-depth 16 -D 4", "BW average[Gb/sec]")
 small_writes = perftest("ib_write_bw -F --size 64 -D 4", "MsgRate[Mpps]", scale=1e6)
 small_read = perftest("ib_read_lat -F --size 64 --iters 5000", "t_typical[usec]")
@@ -109,6 +125,11 @@ FIGURES: dict[str, OnHost | InGuests] = {
     "nohca small read": InGuests(NOHCA, small_read),
     "nohca idle CPU": InGuests(NOHCA, idle_cpu_percent),
     "nohca own memory": InGuests(NOHCA, own_memory_mib),
+    "QP alone": InGuests(NOHCA, busy_qp("alone")),
+    "QP in a crowd": InGuests(NOHCA, busy_qp("crowded")),
+    "64 MiB": InGuests(NOHCA, registration(64)),
+    "256 MiB": InGuests(NOHCA, registration(256)),
+    "1 GiB": InGuests(NOHCA, registration(1024)),
     "rxe large writes": InGuests(RXE, large_writes),
     "rxe small writes": InGuests(RXE, small_writes),
     "rxe small read": InGuests(RXE, small_read),
@@ -125,4 +146,8 @@ ROWS = [
     Row("native 64 B writes, 1 a post", "/s", "native single small writes"),
     Row("idle adapter, CPU", "%", "nohca idle CPU", at_most=1),
     Row("idle adapter, own memory", "MiB", "nohca own memory", at_most=30),
+    Row("64 B writes beside 16,384 idle QPs", "/s", "QP in a crowd", "QP alone", at_least=0.9),
+    # Time in proportion to pages gives ratios of 4 and 16; the targets allow half as much again.
+    Row("registering 256 MiB", "ms", "256 MiB", "64 MiB", at_most=6),
+    Row("registering 1 GiB", "ms", "1 GiB", "64 MiB", at_most=24),
 ]
