@@ -3,13 +3,11 @@
 
 driver := drivers/infiniband/hw/nohca
 
-nohca-core := $(addprefix $(driver)/core/, api_data.o api_device.o api_queues.o cq.o device.o \
-	events.o keys.o mailbox.o page_list.o qp.o srq.o)
 nohca-linux := $(addprefix $(driver)/linux/, ah.o context.o cq.o device.o dma.o mr.o netdev.o \
 	pci.o port.o post.o qp.o services.o srq.o user.o verbs.o)
 
 obj-m += nohca.o
-nohca-y := $(nohca-core) $(nohca-linux)
+nohca-y := nohca-core.o $(nohca-linux)
 
 board := drivers/infiniband/sw/nohca
 
@@ -22,9 +20,9 @@ obj-m += nohca_soft.o
 nohca_soft-y := nohca-firmware.o $(soft-linux)
 endif
 
-# The KUnit suites run the same objects of the core, against a scripted adapter.
+# The KUnit suites run the same object of the core, against a scripted adapter.
 obj-$(CONFIG_NOHCA_KUNIT) += nohca_kunit.o
-nohca_kunit-y := $(nohca-core) $(addprefix kunit/, events_test.o keys_test.o mailbox_test.o \
+nohca_kunit-y := nohca-core.o $(addprefix kunit/, events_test.o keys_test.o mailbox_test.o \
 	queues_test.o rig.o script.o linux/kernel.o linux/suites.o)
 
 ccflags-y += -I$(src)/include -I$(src)/include/uapi -I$(src) -I$(obj)
@@ -51,20 +49,22 @@ quiet_cmd_cxx_o_cpp = CXX $(quiet_modtag) $@
 $(obj)/%.o: $(src)/%.cpp FORCE
 	$(call if_changed_dep,cxx_o_cpp)
 
-# Firmware and board are one translation unit: modules have no link-time inlining, and the data path
-# crosses files at every step.
-firmware-sources := $(sort $(wildcard $(src)/firmware/*.cpp $(src)/$(board)/board/*.cpp))
+# Each module's C++ is one translation unit. Otherwise the linker drops spare copies of an inline
+# function while ftrace's table still points at them. The data path also gets inlined across files.
+core-sources := $(wildcard $(src)/$(driver)/core/*.cpp)
+firmware-sources := $(wildcard $(src)/firmware/*.cpp $(src)/$(board)/board/*.cpp)
+units := nohca-core nohca-firmware
 
-quiet_cmd_unity = GEN     $@
-      cmd_unity = printf '$(pound)include <%s>\n' $(firmware-sources:$(src)/%=%) >$@
+quiet_cmd_unit = GEN     $@
+      cmd_unit = printf '$(pound)include <%s>\n' $(sort $($*-sources:$(src)/%=%)) >$@
 
-$(obj)/nohca-firmware.cpp: FORCE
-	$(call if_changed,unity)
+$(units:%=$(obj)/%.cpp): $(obj)/nohca-%.cpp: FORCE
+	$(call if_changed,unit)
 
-$(obj)/nohca-firmware.o: $(obj)/nohca-firmware.cpp FORCE
+$(units:%=$(obj)/%.o): %.o: %.cpp FORCE
 	$(call if_changed_dep,cxx_o_cpp)
 
-targets += nohca-firmware.cpp
+targets += $(units:=.cpp)
 
 # Inline functions come in section groups, and the module loader refuses sections of equal name.
 ldflags-y += --force-group-allocation
