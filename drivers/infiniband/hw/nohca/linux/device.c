@@ -227,15 +227,22 @@ static int __init nohca_init(void)
 	nohca_wq = alloc_workqueue("nohca", WQ_UNBOUND, 0);
 	if (!nohca_wq)
 		return -ENOMEM;
-	err = pci_register_driver(&nohca_pci_driver);
+	err = register_netdevice_notifier(&nohca_netdev_notifier);
 	if (err)
-		destroy_workqueue(nohca_wq);
+		goto destroy;
+	err = pci_register_driver(&nohca_pci_driver);
+	if (!err)
+		return 0;
+	unregister_netdevice_notifier(&nohca_netdev_notifier);
+destroy:
+	destroy_workqueue(nohca_wq);
 	return err;
 }
 
 static void __exit nohca_exit(void)
 {
 	pci_unregister_driver(&nohca_pci_driver);
+	unregister_netdevice_notifier(&nohca_netdev_notifier);
 	destroy_workqueue(nohca_wq);
 }
 

@@ -26,7 +26,7 @@ struct nohca_host {
 	atomic_t timestamp_cqs; /* clock_work runs while there are any */
 
 	struct net_device *netdev;
-	struct notifier_block netdev_notifier;
+	struct list_head port_node;
 	struct work_struct port_work;
 	struct mutex port_lock; /* inside RTNL; guards the rest */
 	u32 ethernet_qp;
@@ -140,6 +140,7 @@ void nohca_netdev_destroy(struct nohca_host *dev);
 extern struct pci_driver nohca_pci_driver;
 
 /* port.c */
+extern struct notifier_block nohca_netdev_notifier;
 void nohca_port_init(struct nohca_host *dev);
 int nohca_port_open(struct nohca_host *dev);
 void nohca_port_close(struct nohca_host *dev);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The one port: it follows its netdev, and holds the GID table. */
+#include <linux/rtnetlink.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
@@ -60,12 +61,11 @@ static void sync_later(struct work_struct *work)
 	nohca_port_sync(container_of(work, struct nohca_host, port_work));
 }
 
+static LIST_HEAD(open_ports); /* under RTNL */
+
 static int netdev_changed(struct notifier_block *notifier, unsigned long event, void *info)
 {
-	struct nohca_host *dev = container_of(notifier, struct nohca_host, netdev_notifier);
-
-	if (netdev_notifier_info_to_dev(info) != dev->netdev)
-		return NOTIFY_DONE;
+	struct nohca_host *dev;
 
 	switch (event) {
 	case NETDEV_UP:
@@ -73,27 +73,32 @@ static int netdev_changed(struct notifier_block *notifier, unsigned long event, 
 	case NETDEV_CHANGE:
 	case NETDEV_CHANGEMTU:
 	case NETDEV_CHANGEADDR:
-		nohca_port_sync(dev);
+		list_for_each_entry(dev, &open_ports, port_node) {
+			if (dev->netdev == netdev_notifier_info_to_dev(info))
+				nohca_port_sync(dev);
+		}
 	}
 	return NOTIFY_DONE;
 }
 
+/*
+ * One for the module. Removing a notifier waits for any dying namespace, which may in turn be waiting
+ * for a device to let go of its netdev. It runs ahead of IPv6's, which sends the first frames.
+ */
+struct notifier_block nohca_netdev_notifier = { .notifier_call = netdev_changed, .priority = 1 };
+
 void nohca_port_init(struct nohca_host *dev)
 {
 	dev->ib.phys_port_cnt = 1;
-	dev->netdev_notifier.notifier_call = netdev_changed;
-	/* Ahead of IPv6, which sends its first frames from its own notifier. */
-	dev->netdev_notifier.priority = 1;
 	mutex_init(&dev->port_lock);
 	INIT_WORK(&dev->port_work, sync_later);
 }
 
 int nohca_port_open(struct nohca_host *dev)
 {
-	int err = register_netdevice_notifier(&dev->netdev_notifier);
-
-	if (err)
-		return err;
+	rtnl_lock();
+	list_add(&dev->port_node, &open_ports);
+	rtnl_unlock();
 	mutex_lock(&dev->port_lock);
 	dev->port_open = true;
 	mutex_unlock(&dev->port_lock);
@@ -110,7 +115,9 @@ void nohca_port_close(struct nohca_host *dev)
 	dev->ethernet_qp = 0;
 	configure(dev, false);
 	mutex_unlock(&dev->port_lock);
-	unregister_netdevice_notifier(&dev->netdev_notifier);
+	rtnl_lock();
+	list_del(&dev->port_node);
+	rtnl_unlock();
 	ib_device_set_netdev(&dev->ib, NULL, NOHCA_PORT);
 }
 

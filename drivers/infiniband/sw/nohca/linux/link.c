@@ -70,7 +70,7 @@ static int nohca_netdev_event(struct notifier_block *block, unsigned long event,
 	return NOTIFY_DONE;
 }
 
-static struct notifier_block nohca_netdev_notifier = { .notifier_call = nohca_netdev_event };
+static struct notifier_block nohca_link_notifier = { .notifier_call = nohca_netdev_event };
 
 static bool nohca_netdev_fits(struct net_device *netdev)
 {
@@ -180,7 +180,7 @@ static int __init nohca_soft_init(void)
 	nohca_removals = alloc_workqueue("nohca_removals", WQ_UNBOUND, 0);
 	if (!nohca_removals)
 		return -ENOMEM;
-	err = register_netdevice_notifier(&nohca_netdev_notifier);
+	err = register_netdevice_notifier(&nohca_link_notifier);
 	if (err) {
 		destroy_workqueue(nohca_removals);
 		return err;
@@ -193,7 +193,7 @@ static void __exit nohca_soft_exit(void)
 {
 	rdma_link_unregister(&nohca_link_ops);
 	/* This replays NETDEV_UNREGISTER for every netdev, which ends every link. */
-	unregister_netdevice_notifier(&nohca_netdev_notifier);
+	unregister_netdevice_notifier(&nohca_link_notifier);
 	destroy_workqueue(nohca_removals);
 }
 
