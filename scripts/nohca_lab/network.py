@@ -63,14 +63,14 @@ class Network:
             device = {"driver": "vfio-user-pci", "id": "adapter", "bus": "bay", "socket": address}
             # Behind a root port, the adapter can be unplugged.
             return ["-device", "pcie-root-port,id=bay,chassis=1", "-device", json.dumps(device)]
+        nic = f"virtio-net-pci,mac={mac_address(index)},host_mtu=9000,rx_queue_size=1024,romfile="
         if index in self._cables:
             backend = f"stream,addr.type=fd,addr.str={self._cables[index].fileno()}"
         elif self.servers:
             backend = f"stream,addr.type=unix,addr.path={self._hub}"
         else:
-            backend = "hubport,hubid=0"
-        nic = f"virtio-net-pci,netdev=wire,mac={mac_address(index)},host_mtu=9000,rx_queue_size=1024,romfile="
-        return ["-netdev", f"{backend},id=wire", "-device", nic]
+            return ["-device", nic]  # with no peer, QEMU drops its frames
+        return ["-netdev", f"{backend},id=wire", "-device", f"{nic},netdev=wire"]
 
     def _adapter_socket(self, index: int) -> Path:
         return self._work / f"adapter{index}"

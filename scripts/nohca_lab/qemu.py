@@ -50,9 +50,16 @@ def accelerator(options: Options) -> str:
     return options.accel or ("kvm" if kvm_works() else "tcg")
 
 
+def _host_tsc_khz() -> int:
+    """An emulated TSC is the host's. A guest that calibrates it on a busy host can be out by a factor of fifty."""
+    bogomips = re.findall(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
+    return round(float(bogomips) * 500)
+
+
 def machine(options: Options, kernel: Kernel, initramfs: Path, index: int) -> list[str]:
     accel = accelerator(options)
     append = [*KERNEL_ARGUMENTS, f"LAB_INDEX={index}", f"LAB_ADAPTER={options.adapters[index - 1]}"]
+    append += [f"tsc_early_khz={_host_tsc_khz()}"] if accel == "tcg" else []
     append += ["intel_iommu=on"] if options.iommu else []
     command = [
         program(options), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
