@@ -36,6 +36,8 @@ enum class Operation : u8 {
     read_request,
     compare_swap,
     fetch_add,
+    flush,
+    atomic_write,
     read_response,
     acknowledge,
     atomic_acknowledge,
@@ -75,6 +77,8 @@ struct Burst {
     hw::Immediate immediate;
     u64 operand; ///< what to swap in or add; in an atomic acknowledgement, the original value
     u64 compare;
+    u8 placement; ///< FETH
+    u8 selectivity;
     u32 msn;  ///< AETH
     u32 qkey; ///< DETH
     hw::QpNum source_qp;

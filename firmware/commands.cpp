@@ -20,6 +20,7 @@ Outcome<hw::DeviceInfo> run(Adapter& adapter, const hw::QueryDevice&) {
     Flags<hw::Feature> features{uc,         ud,         multicast,         srq,
                                 atomics,    windows,    fast_registration, resize,
                                 moderation, timestamps, payload_in_entry};
+    features.set(placement);
     features.set(polls, adapter.identity.polls);
     features.set(heartbeat, adapter.identity.heartbeat);
     features.set(ethernet, adapter.identity.ethernet);

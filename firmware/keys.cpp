@@ -118,6 +118,11 @@ Checked<Keys::Entry*> Keys::find(hw::Key key, u64 address, u64 length, const Use
     return entry;
 }
 
+Checked<> Keys::check(hw::Key key, const Use& use) const {
+    NOHCA_TRY(find(key, NOHCA_TRY(slot_of(key, use))->iova, 0, use));
+    return {};
+}
+
 Checked<> Keys::check(hw::Key key, u64 address, u64 length, const Use& use) const {
     if (length != 0)
         NOHCA_TRY(find(key, address, length, use));

@@ -58,6 +58,9 @@ public:
     Outcome<hw::Key> create(Pd* pd, const hw::CreateKey& command);
     Outcome<> destroy(hw::Key key);
 
+    /// The key and its rights alone.
+    Checked<> check(hw::Key key, const Use& use) const;
+
     // An empty range needs no key. A caller that gets an error has touched nothing.
     Checked<> check(hw::Key key, u64 address, u64 length, const Use& use) const;
     Checked<> check(std::span<const hw::Sge> sges, const Use& use) const;

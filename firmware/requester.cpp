@@ -265,7 +265,20 @@ Checked<Requester::Step> Requester::transmit_fetch(const Pending& request, u32 s
     burst.key = header.key;
     burst.address = header.address + offset;
     burst.total_length = std::min(request.length - offset, packets * burst.mtu);
-    if (hw::is_atomic(request.opcode)) {
+    le64 word;
+    const Bytes word_bytes = bytes_of(word);
+    if (request.opcode == SendOpcode::flush) {
+        const auto flush = descriptor.segment<hw::FlushSegment>();
+        burst.operation = Operation::flush;
+        burst.total_length = flush.whole_region != 0 ? 0 : flush.length.get();
+        burst.placement = flush.placement & 0xf;
+        burst.selectivity = flush.whole_region != 0 ? 1 : 0;
+    } else if (request.opcode == SendOpcode::atomic_write) {
+        word = descriptor.segment<hw::AtomicSegment>().swap_or_add;
+        burst.operation = Operation::atomic_write;
+        burst.payload = {&word_bytes, 1};
+        burst.length = burst.total_length = sizeof(word);
+    } else if (hw::is_atomic(request.opcode)) {
         const auto operands = descriptor.segment<hw::AtomicSegment>();
         const bool add = request.opcode == SendOpcode::fetch_add;
         burst.operation = add ? Operation::fetch_add : Operation::compare_swap;

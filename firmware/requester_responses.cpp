@@ -95,7 +95,7 @@ void Requester::receive_data(const Burst& response) {
     const u32 offset = received * qp_.mtu();
     const bool expected = response.operation == Operation::atomic_acknowledge
                               ? hw::is_atomic(request.opcode)
-                              : request.opcode == hw::SendOpcode::read &&
+                              : (request.opcode == hw::SendOpcode::read || hw::is_placement(request.opcode)) &&
                                     response.packets <= request.packets - received &&
                                     response.length == std::min(request.length - offset,
                                                                 response.packets * qp_.mtu());

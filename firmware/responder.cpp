@@ -59,6 +59,10 @@ void Responder::receive_duplicate(const Burst& request) {
         if (const Replies::Reply* result = replies.past_atomic(request.psn))
             replies.replay(*result);
         break;
+    case Operation::flush:
+    case Operation::atomic_write:
+        replies.replay(empty_reply(request));
+        break;
     default:
         // A burst that is only partly old has to come again from where the new part starts.
         if (request.packets > behind)
@@ -113,6 +117,10 @@ Responder::Verdict Responder::execute(const Burst& request) {
     NOHCA_TRY(check_form(request));
     if (request.operation == Operation::read_request)
         return execute_read(request);
+    if (request.operation == Operation::flush)
+        return execute_flush(request);
+    if (request.operation == Operation::atomic_write)
+        return execute_atomic_write(request);
     if (request.operation != Operation::send && request.operation != Operation::write)
         return execute_atomic(request);
 
@@ -157,8 +165,47 @@ Responder::Verdict Responder::execute_read(const Burst& request) {
     return {};
 }
 
-Responder::Verdict Responder::execute_atomic(const Burst& request) {
-    NOHCA_TRY(check_right(Access::remote_atomic));
+Replies::Reply Responder::empty_reply(const Burst& request) const {
+    return {.psn = request.psn, .packets = 1, .msn = msn_};
+}
+
+void Responder::confirm(const Burst& request) {
+    ++msn_;
+    replies.add(empty_reply(request));
+    expected_ = expected_ + 1;
+}
+
+Responder::Verdict Responder::execute_flush(const Burst& request) {
+    if (!replies.make_room())
+        return fail(Fault{Objection::invalid, Cause::too_many_reads});
+    if (request.placement != hw::FlushSegment::global)
+        return fail(Fault{Objection::access, Cause::key_lacks_access});
+    const Use use = qp_.use(Access::flush);
+    Checked<> allowed = adapter_.keys.check(request.key, use);
+    if (allowed && request.selectivity == 0)
+        allowed = adapter_.keys.check(request.key, request.address, request.total_length, use);
+    if (!allowed)
+        return fail(Fault{Objection::access, allowed.error()});
+    // Earlier writes were this CPU's own stores.
+    store_load_fence();
+    confirm(request);
+    return {};
+}
+
+Responder::Verdict Responder::execute_atomic_write(const Burst& request) {
+    if (request.length != sizeof(u64) || request.total_length != sizeof(u64))
+        return fail(Fault{Objection::invalid, Cause::bad_packet_length});
+    u64* word = NOHCA_TRY(map_word(request, Access::remote_write));
+    u64 value = 0;
+    GatherReader(request.payload).copy_to(bytes_of(value));
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+    confirm(request);
+    return {};
+}
+
+/// The target of an atomic operation, once it is certain that the operation can be answered.
+std::expected<u64*, Responder::Fault> Responder::map_word(const Burst& request, Access access) {
+    NOHCA_TRY(check_right(access));
     if (request.address % sizeof(u64) != 0)
         return fail(Fault{Objection::invalid, Cause::misaligned_atomic});
     if (!replies.make_room())
@@ -166,16 +213,19 @@ Responder::Verdict Responder::execute_atomic(const Burst& request) {
     Pieces& target = adapter_.inbound;
     target.clear();
     const Checked<> mapped = adapter_.keys.map(request.key, request.address, sizeof(u64),
-                                               qp_.use(Access::remote_atomic), target);
+                                               qp_.use(access), target);
     if (!mapped)
         return fail(Fault{Objection::access, mapped.error()});
     // A zero-based key can put an aligned address on a word that is not.
     std::byte* place = target.gather()[0].data();
     if (reinterpret_cast<std::uintptr_t>(place) % sizeof(u64) != 0)
         return fail(Fault{Objection::invalid, Cause::misaligned_atomic});
+    return reinterpret_cast<u64*>(place);
+}
 
+Responder::Verdict Responder::execute_atomic(const Burst& request) {
     constexpr auto little = reorder<std::endian::little, u64>;
-    auto* word = reinterpret_cast<u64*>(place);
+    u64* word = NOHCA_TRY(map_word(request, Access::remote_atomic));
     u64 stored = little(request.compare);
     if (request.operation == Operation::compare_swap) {
         __atomic_compare_exchange_n(word, &stored, little(request.operand), false, __ATOMIC_SEQ_CST,

@@ -59,6 +59,11 @@ private:
     Verdict check_right(Access access) const;
     Verdict execute_read(const Burst& request);
     Verdict execute_atomic(const Burst& request);
+    Verdict execute_flush(const Burst& request);
+    Verdict execute_atomic_write(const Burst& request);
+    std::expected<u64*, Fault> map_word(const Burst& request, Access access);
+    void confirm(const Burst& request);
+    Replies::Reply empty_reply(const Burst& request) const;
     Replies::Reply read_reply(const Burst& request) const;
     void refuse(Fault fault);
 

@@ -95,6 +95,11 @@ void take_extensions(ConstBytes& bytes, Flags<Part> parts, Burst& burst) {
         burst.qkey = deth.qkey;
         burst.source_qp = hw::QpNum{deth.source_qp & low_24_bits};
     }
+    if (parts.has(Part::feth)) {
+        const u32 word = take<Feth>(bytes).selectivity_and_placement;
+        burst.placement = word & 0xf;
+        burst.selectivity = word >> Feth::selectivity_shift & 3;
+    }
     if (parts.has(Part::reth)) {
         const auto reth = take<Reth>(bytes);
         burst.address = reth.address;

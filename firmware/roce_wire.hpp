@@ -127,6 +127,12 @@ struct AtomicEth {
     be64 compare;
 };
 
+struct Feth {
+    static constexpr unsigned selectivity_shift = 4;
+
+    be32 selectivity_and_placement;
+};
+
 struct Aeth {
     be32 syndrome_and_msn;
 };
@@ -154,15 +160,16 @@ using Icrc = le32;
 inline constexpr u32 icrc_seed = 0x2144df1c;
 
 /// What may follow the BTH, in the order of the wire.
-enum class Part : u8 {
+enum class Part : u16 {
     deth = 1 << 0,
-    reth = 1 << 1,
-    atomic_eth = 1 << 2,
-    aeth = 1 << 3,
-    atomic_ack_eth = 1 << 4,
-    immediate = 1 << 5,
-    ieth = 1 << 6,
-    payload = 1 << 7,
+    feth = 1 << 1,
+    reth = 1 << 2,
+    atomic_eth = 1 << 3,
+    aeth = 1 << 4,
+    atomic_ack_eth = 1 << 5,
+    immediate = 1 << 6,
+    ieth = 1 << 7,
+    payload = 1 << 8,
 };
 
 /// The meaning of the low five bits of an opcode.
@@ -204,6 +211,12 @@ inline constexpr auto opcodes = [] {
         std::nullopt,
         Opcode{send, last | BurstFlag::invalidate, {ieth, payload}},
         Opcode{send, only | BurstFlag::invalidate, {ieth, payload}},
+        std::nullopt,
+        std::nullopt,
+        std::nullopt,
+        std::nullopt,
+        Opcode{flush, only, {feth, reth}},
+        Opcode{atomic_write, only, {reth, payload}},
     };
 }();
 
@@ -230,7 +243,7 @@ constexpr Flags<Part> parts_of(Service service, const Opcode& opcode) {
 /// Bytes between the BTH and the payload.
 constexpr u32 extension_size(Flags<Part> parts) {
     const auto size = [parts](Part part, u32 bytes) { return parts.has(part) ? bytes : 0; };
-    return size(Part::deth, sizeof(Deth)) + size(Part::reth, sizeof(Reth)) +
+    return size(Part::deth, sizeof(Deth)) + size(Part::feth, sizeof(Feth)) + size(Part::reth, sizeof(Reth)) +
            size(Part::atomic_eth, sizeof(AtomicEth)) + size(Part::aeth, sizeof(Aeth)) +
            size(Part::atomic_ack_eth, sizeof(be64)) + size(Part::immediate, sizeof(hw::Immediate)) +
            size(Part::ieth, sizeof(be32));

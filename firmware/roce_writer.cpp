@@ -105,6 +105,8 @@ std::byte* put_link_header(std::byte* at, const Route& route) {
 std::byte* put_extensions(std::byte* at, const Burst& burst, Flags<Part> parts) {
     if (parts.has(Part::deth))
         at = put(at, Deth{burst.qkey, raw(burst.source_qp) & low_24_bits});
+    if (parts.has(Part::feth))
+        at = put(at, Feth{u32{burst.selectivity} << Feth::selectivity_shift | burst.placement});
     if (parts.has(Part::reth))
         at = put(at, Reth{burst.address, raw(burst.key), burst.total_length});
     if (parts.has(Part::atomic_eth))

@@ -72,6 +72,8 @@ inline Checked<> SendDescriptor::fetch(const WorkRing& ring, u32 index, hw::QpTy
         return fail(Cause::message_too_long);
     if (hw::is_atomic(opcode) && length != sizeof(u64)) [[unlikely]]
         return fail(Cause::bad_atomic_length);
+    if (hw::is_placement(opcode) && length != 0) [[unlikely]]
+        return fail(Cause::bad_descriptor);
     length_ = static_cast<u32>(length);
     return {};
 }

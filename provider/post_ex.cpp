@@ -105,6 +105,23 @@ void wr_atomic_fetch_add(ibv_qp_ex* qp, u32 rkey, u64 address, u64 add) {
     });
 }
 
+void wr_atomic_write(ibv_qp_ex* qp, u32 rkey, u64 address, const void* value) {
+    build<Op::atomic_write>(qp, [&](auto& draft) {
+        draft.set_remote(address, hw::Key{rkey});
+        draft.set_atomic_write(value);
+    });
+}
+
+void wr_flush(ibv_qp_ex* qp, u32 rkey, u64 address, size_t length, u8 placement, u8 level) {
+    if (level > IBV_FLUSH_MR || (level == IBV_FLUSH_RANGE && length > hw::max_message))
+        return spoil(Qp::from(qp).batch, EINVAL);
+    build<Op::flush>(qp, [&](auto& draft) {
+        draft.set_remote(address, hw::Key{rkey});
+        draft.set_flush(
+            {.length = static_cast<u32>(length), .placement = placement, .whole_region = level});
+    });
+}
+
 void wr_bind_mw(ibv_qp_ex* qp, ibv_mw* window, u32 rkey, const ibv_mw_bind_info* info) {
     build<Op::bind_window>(qp, [](auto&) {});
     amend(qp, [&](auto& draft) { return draft_bind(draft, window, IBV_MW_TYPE_2, rkey, *info); });
@@ -161,6 +178,8 @@ void Qp::enable_batches() {
     ex.wr_local_inv = wr_invalidate<Op::local_invalidate>;
     ex.wr_atomic_cmp_swp = wr_atomic_cmp_swp;
     ex.wr_atomic_fetch_add = wr_atomic_fetch_add;
+    ex.wr_atomic_write = wr_atomic_write;
+    ex.wr_flush = wr_flush;
     ex.wr_bind_mw = wr_bind_mw;
 
     ex.wr_set_ud_addr = wr_set_ud_addr;
@@ -171,6 +190,4 @@ void Qp::enable_batches() {
 
     ex.wr_send_tso = wr_unsupported;
     ex.wr_set_xrc_srqn = wr_unsupported;
-    ex.wr_atomic_write = wr_unsupported;
-    ex.wr_flush = wr_unsupported;
 }

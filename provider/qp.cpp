@@ -50,6 +50,8 @@ u64 send_ops_of(const Context& device, hw::QpType type) {
         ops &= ~u64{IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD};
     if (!device.features.has(hw::Feature::windows))
         ops &= ~u64{IBV_QP_EX_WITH_BIND_MW};
+    if (device.features.has(hw::Feature::placement) && type == hw::QpType::rc)
+        ops |= IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
     return ops;
 }
 

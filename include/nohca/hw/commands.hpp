@@ -77,6 +77,7 @@ enum class Feature : u64 {
     moderation = 1 << 11,
     timestamps = 1 << 12,
     payload_in_entry = 1 << 13,
+    placement = 1 << 14, ///< flush and atomic write
 };
 
 struct Limits {

@@ -56,12 +56,13 @@ enum class Access : u16 {
     remote_atomic = 1 << 3,
     bind = 1 << 4,
     zero_based = 1 << 5,
+    flush = 1 << 8, ///< to global visibility; keys only
 };
 
 inline constexpr Flags<Access> remote_access{Access::remote_write, Access::remote_read,
                                              Access::remote_atomic};
 inline constexpr Flags<Access> known_access =
-    remote_access | Flags<Access>{Access::local_write, Access::bind, Access::zero_based};
+    remote_access | Flags<Access>{Access::local_write, Access::bind, Access::zero_based, Access::flush};
 
 /// A peer may change memory only where its owner may.
 constexpr bool needs_local_write(Flags<Access> access) {

@@ -60,6 +60,8 @@ enum class SendOpcode : u8 {
     bind_window = 8,
     send_invalidate = 9,
     fast_register = 10,
+    flush = 11,
+    atomic_write = 12,
 };
 
 /// The values are those of the verbs interface.
@@ -89,9 +91,20 @@ struct SendHeader {
 };
 static_assert(sizeof(SendHeader) == 32);
 
+/// An atomic write has its eight bytes in `swap_or_add`, and no SGE.
 struct AtomicSegment {
     le64 swap_or_add;
     le64 compare;
+};
+
+/// Completes once the peer's earlier writes to a range are visible to all its CPUs. It has no SGE.
+struct FlushSegment {
+    static constexpr u8 global = 1; ///< the only placement that is served; 2 would be persistent
+
+    le32 length;
+    u8 placement;
+    u8 whole_region; ///< 1: the range is all of the key's region
+    std::array<u8, 10> reserved;
 };
 
 /// The header's key names the window by its slot. Length 0 unbinds a window of type 1.
@@ -120,7 +133,10 @@ constexpr u32 segment_size(QpType type, SendOpcode opcode) {
     switch (opcode) {
     case SendOpcode::compare_swap:
     case SendOpcode::fetch_add:
+    case SendOpcode::atomic_write:
         return sizeof(AtomicSegment);
+    case SendOpcode::flush:
+        return sizeof(FlushSegment);
     case SendOpcode::bind_window:
         return sizeof(BindSegment);
     case SendOpcode::fast_register:
@@ -134,9 +150,14 @@ constexpr bool is_atomic(SendOpcode opcode) {
     return opcode == SendOpcode::compare_swap || opcode == SendOpcode::fetch_add;
 }
 
-/// Whether the request brings data back, which then goes to its SGEs.
+/// Whether the request is answered like a read of no bytes.
+constexpr bool is_placement(SendOpcode opcode) {
+    return opcode == SendOpcode::flush || opcode == SendOpcode::atomic_write;
+}
+
+/// Whether the request has a response of its own, whose data goes to its SGEs. It counts as a read.
 constexpr bool fetches(SendOpcode opcode) {
-    return opcode == SendOpcode::read || is_atomic(opcode);
+    return opcode == SendOpcode::read || is_atomic(opcode) || is_placement(opcode);
 }
 
 /// Whether the request changes a key of this adapter, and sends nothing.
@@ -148,7 +169,7 @@ constexpr bool is_local(SendOpcode opcode) {
 constexpr bool allowed_on(QpType type, SendOpcode opcode) {
     switch (type) {
     case QpType::rc:
-        return opcode <= SendOpcode::fast_register;
+        return opcode <= SendOpcode::atomic_write;
     case QpType::uc:
         return opcode <= SendOpcode::send_immediate || is_local(opcode);
     case QpType::ud:

@@ -26,6 +26,13 @@ public:
     void set_compare_swap(u64 compare, u64 swap) { segment<hw::AtomicSegment>() = {swap, compare}; }
     void set_fetch_add(u64 add) { segment<hw::AtomicSegment>() = {add, 0}; }
 
+    /// The value's bytes go to the peer's memory in the order that they have here.
+    void set_atomic_write(const void* value) {
+        segment<hw::AtomicSegment>() = {load_from<le64>(static_cast<const std::byte*>(value)), 0};
+    }
+
+    void set_flush(const hw::FlushSegment& flush) { segment<hw::FlushSegment>() = flush; }
+
     void set_bind(hw::Key new_key, u64 address, const hw::BindSegment& bind) {
         set_remote(address, new_key);
         segment<hw::BindSegment>() = bind;
@@ -121,7 +128,7 @@ public:
         const u32 slot = this->ring_.slot_of(this->staged_);
         std::byte* descriptor = this->ring_.descriptor(slot);
         const bool may_be_datagram = hw::allowed_on(hw::QpType::ud, opcode);
-        const bool has_data = !hw::is_local(opcode);
+        const bool has_data = !hw::is_local(opcode) && !hw::is_placement(opcode);
 
         Draft draft;
         draft.header_ = reinterpret_cast<hw::SendHeader*>(descriptor);
@@ -148,7 +155,7 @@ public:
 private:
     friend QueuePair<Host>;
 
-    static constexpr hw::SendOpcode last_opcode = hw::SendOpcode::fast_register;
+    static constexpr hw::SendOpcode last_opcode = hw::SendOpcode::atomic_write;
     static_assert(offsetof(hw::SendHeader, flags) == 1 && offsetof(hw::SendHeader, immediate) == 8);
 
     SendQueue(Context<Host>& context, void* ring, const QpLayout& layout, Shadow* shadows,

@@ -130,6 +130,10 @@ void Qp::post(const Send& request) {
         draft.set_compare_swap(request.compare, request.operand);
     if (request.opcode == hw::SendOpcode::fetch_add)
         draft.set_fetch_add(request.operand);
+    if (request.opcode == hw::SendOpcode::atomic_write)
+        draft.set_atomic_write(&request.operand);
+    if (request.opcode == hw::SendOpcode::flush)
+        draft.set_flush(request.flush);
     if (request.opcode == hw::SendOpcode::bind_window)
         draft.set_bind(request.remote.key, request.remote.address, request.bind);
     if (request.to)

@@ -160,6 +160,7 @@ struct Send {
     u64 compare = 0;
     std::optional<Destination> to; ///< datagrams
     hw::BindSegment bind{};
+    hw::FlushSegment flush{};
 
     struct Registration {
         const FastRegion* region;

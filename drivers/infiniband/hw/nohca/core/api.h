@@ -79,7 +79,7 @@ struct nohca_caps {
     uint32_t max_gids, max_groups, max_group_members, max_interface_mtu;
     uint8_t mac[6];
     uint8_t ack_delay;
-    bool heartbeat, ethernet, atomics, resize, moderation, timestamps;
+    bool heartbeat, ethernet, atomics, placement, resize, moderation, timestamps;
 };
 
 struct nohca_port_config {

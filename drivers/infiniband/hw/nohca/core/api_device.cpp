@@ -53,6 +53,7 @@ nohca_caps caps_of(const Device& device) {
         .heartbeat = device.has(Feature::heartbeat),
         .ethernet = device.has(Feature::ethernet),
         .atomics = device.has(Feature::atomics),
+        .placement = device.has(Feature::placement),
         .resize = device.has(Feature::resize),
         .moderation = device.has(Feature::moderation),
         .timestamps = device.has(Feature::timestamps),

@@ -24,6 +24,8 @@ Result<Flags<Access>> checked_access(const Device& device, u32 bits) {
         access.set(Access::remote_atomic, false);
     if (!device.has(Feature::windows))
         access.set(Access::bind, false);
+    if (!device.has(Feature::placement) && access.has(Access::flush))
+        return fail(Errno::unsupported);
     return access;
 }
 

@@ -50,6 +50,11 @@
 #define nohca_tunnel_socket(socket) (socket)
 #endif
 
+#ifndef NOHCA_HAVE_FLUSH
+#define IB_DEVICE_FLUSH_GLOBAL 0
+#define IB_DEVICE_ATOMIC_WRITE 0
+#endif
+
 #ifndef PCI_IRQ_INTX
 #define PCI_IRQ_INTX PCI_IRQ_LEGACY
 #endif

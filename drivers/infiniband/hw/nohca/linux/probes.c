@@ -28,3 +28,6 @@ static_assert(sizeof(&vm_flags_clear));
 
 #line 1 "NOHCA_HAVE_TUNNEL_BY_SOCK"
 static_assert(__same_type(udp_tunnel_sock_release, void(struct sock *)));
+
+#line 1 "NOHCA_HAVE_FLUSH"
+static_assert(IB_DEVICE_FLUSH_GLOBAL != IB_DEVICE_ATOMIC_WRITE);

@@ -31,6 +31,8 @@ static void describe_features(struct nohca_host *dev, struct ib_device_attr *att
 		attr->device_cap_flags |= IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B;
 	if (caps->max_srqs && caps->resize)
 		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
+	if (caps->placement)
+		attr->device_cap_flags |= IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE;
 	if (dev->bus->user_may_remove)
 		attr->kernel_cap_flags |= IBK_ALLOW_USER_UNREG;
 	attr->atomic_cap = caps->atomics ? IB_ATOMIC_HCA : IB_ATOMIC_NONE;
