@@ -114,6 +114,11 @@ Outcome<> run(Adapter& adapter, const hw::DestroyKey& command) {
     return adapter.keys.destroy(command.key);
 }
 
+Outcome<> run(Adapter& adapter, const hw::ReplaceRegion& command) {
+    Pd* pd = NOHCA_TRY(adapter.pds.named(command.region.pd));
+    return adapter.keys.replace(command.key, pd, command.region);
+}
+
 // Completion queues
 
 template <class Queue>
@@ -285,9 +290,9 @@ void execute(Adapter& adapter, const hw::Request& request, hw::Answer& answer) {
     const Outcome<> outcome =
         dispatch<QueryDevice, QueryClock, QueryCounters, CreateEq, QueryPort, SetPort, SetGid,
                  CreateContext, DestroyContext, CreatePd, DestroyPd, CreateKey, DestroyKey,
-                 CreateCq, DestroyCq, ResizeCq, ModerateCq, CreateSrq, DestroySrq, ResizeSrq,
-                 ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp, QueryQp, AttachMulticast,
-                 DetachMulticast>(adapter, request, answer);
+                 ReplaceRegion, CreateCq, DestroyCq, ResizeCq, ModerateCq, CreateSrq, DestroySrq,
+                 ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp, QueryQp,
+                 AttachMulticast, DetachMulticast>(adapter, request, answer);
     if (!outcome) {
         answer.status = outcome.error().status;
         answer.detail = outcome.error().detail;

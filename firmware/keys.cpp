@@ -83,6 +83,23 @@ Outcome<hw::Key> Keys::create(Pd* pd, const hw::CreateKey& command) {
     return entry.key;
 }
 
+Outcome<> Keys::replace(hw::Key key, Pd* pd, const hw::CreateKey& region) {
+    const Flags<Access> access = region.access;
+    Entry* entry = table_.find(scrambler_.number_in(key));
+    if (!entry || entry->kind != KeyKind::region)
+        return bad_argument(hw::Detail::no_such_object);
+    if (region.kind != KeyKind::region || !is_consistent(access))
+        return bad_argument(hw::Detail::flags);
+    if (entry->users != 0)
+        return refuse(hw::Status::busy, hw::Detail::in_use);
+
+    entry->pages = NOHCA_TRY(pages_for(board_, *pd, region));
+    entry->pd.reset(pd);
+    entry->iova_is_virtual = region.iova_is_virtual != 0 && !access.has(Access::zero_based);
+    entry->make_valid(entry->key, access, region.iova, entry->pages.length());
+    return {};
+}
+
 Outcome<> Keys::destroy(hw::Key key) {
     Entry* entry = table_.find(scrambler_.number_in(key));
     if (!entry)

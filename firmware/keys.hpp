@@ -56,6 +56,7 @@ public:
     u32 size() const { return table_.size(); }
 
     Outcome<hw::Key> create(Pd* pd, const hw::CreateKey& command);
+    Outcome<> replace(hw::Key key, Pd* pd, const hw::CreateKey& region);
     Outcome<> destroy(hw::Key key);
 
     /// The key and its rights alone.

@@ -132,6 +132,14 @@ int nohca_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
     return error;
 }
 
+/// A QP can fail by itself before RTS. A program that has seen that may post sends to drain it.
+int nohca_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr) {
+    const int error = nohca_cmd_query_qp(qp, attr, mask, init_attr);
+    if (error == 0 && (mask & IBV_QP_STATE) != 0 && attr->qp_state == IBV_QPS_ERR)
+        Qp::from(qp).pair.enter(hw::QpState::error);
+    return error;
+}
+
 int nohca_destroy_qp(ibv_qp* qp) {
     const int error = nohca_cmd_destroy_qp(qp);
     if (error == 0)

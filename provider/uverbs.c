@@ -244,8 +244,8 @@ int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask) {
                                 sizeof(response));
 }
 
-static int query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
-                    struct ibv_qp_init_attr* init_attr) {
+int nohca_cmd_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
+                       struct ibv_qp_init_attr* init_attr) {
     struct ibv_query_qp command;
     return ibv_cmd_query_qp(qp, attr, mask, init_attr, &command, sizeof(command));
 }
@@ -296,7 +296,7 @@ static const struct verbs_context_ops context_ops = {
     .post_srq_recv = nohca_post_srq_recv,
     .query_device_ex = query_device_ex,
     .query_port = query_port,
-    .query_qp = query_qp,
+    .query_qp = nohca_query_qp,
     .query_rt_values = nohca_query_rt_values,
     .query_srq = query_srq,
     .reg_mr = reg_mr,

@@ -49,6 +49,8 @@ int nohca_cmd_destroy_srq(struct ibv_srq* srq);
 int nohca_cmd_create_qp(struct ibv_qp_init_attr_ex* attr, struct nohca_qp_base* qp,
                         const struct nohca_ib_create_qp* request);
 int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
+int nohca_cmd_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
+                       struct ibv_qp_init_attr* init_attr);
 int nohca_cmd_destroy_qp(struct ibv_qp* qp);
 
 // Verbs that decide something, in C++.
@@ -81,6 +83,8 @@ int nohca_destroy_srq(struct ibv_srq* srq);
 struct ibv_qp* nohca_create_qp(struct ibv_pd* pd, struct ibv_qp_init_attr* attr);
 struct ibv_qp* nohca_create_qp_ex(struct ibv_context* context, struct ibv_qp_init_attr_ex* attr);
 int nohca_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
+int nohca_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
+                   struct ibv_qp_init_attr* init_attr);
 int nohca_post_send(struct ibv_qp* qp, struct ibv_send_wr* wr, struct ibv_send_wr** bad_wr);
 int nohca_post_recv(struct ibv_qp* qp, struct ibv_recv_wr* wr, struct ibv_recv_wr** bad_wr);
 int nohca_bind_mw(struct ibv_qp* qp, struct ibv_mw* mw, struct ibv_mw_bind* bind);

@@ -24,6 +24,7 @@ enum class Opcode : u16 {
     destroy_pd = 0x23,
     create_key = 0x30,
     destroy_key = 0x31,
+    replace_region = 0x32,
     create_cq = 0x40,
     destroy_cq = 0x41,
     resize_cq = 0x42,
@@ -221,6 +222,14 @@ struct CreateKey {
 struct DestroyKey {
     using Traits = CommandTraits<Opcode::destroy_key>;
     Le<Key> key;
+};
+
+/// Changes everything about a region but its key, or nothing. It is busy as for DestroyKey.
+struct ReplaceRegion {
+    using Traits = CommandTraits<Opcode::replace_region>;
+    CreateKey region;
+    Le<Key> key;
+    le32 reserved;
 };
 
 // Completion queues

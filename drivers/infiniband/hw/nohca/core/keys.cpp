@@ -33,6 +33,21 @@ Result<hw::Key> create_key(Device& device, const hw::CreateKey& command) {
     return NOHCA_TRY(device.run(command)).get();
 }
 
+Result<hw::CreateKey> describe(const Device& device, const Region& region, const PageList& pages) {
+    NOHCA_TRY(check_region(device, region));
+    const auto access = NOHCA_TRY(checked_access(device, region.access));
+    const hw::Buffer memory = NOHCA_TRY(pages.buffer());
+    if (memory.length != region.length)
+        return fail(Errno::invalid);
+    const bool is_virtual = region.iova_is_virtual && !access.has(Access::zero_based);
+    return hw::CreateKey{.memory = memory,
+                         .iova = region.iova,
+                         .pd = region.pd,
+                         .access = access,
+                         .kind = hw::KeyKind::region,
+                         .iova_is_virtual = is_virtual};
+}
+
 } // namespace
 
 Result<> check_region(const Device& device, const Region& region) {
@@ -44,18 +59,7 @@ Result<> check_region(const Device& device, const Region& region) {
 }
 
 Result<hw::Key> create_region(Device& device, const Region& region, const PageList& pages) {
-    NOHCA_TRY(check_region(device, region));
-    const auto access = NOHCA_TRY(checked_access(device, region.access));
-    const hw::Buffer memory = NOHCA_TRY(pages.buffer());
-    if (memory.length != region.length)
-        return fail(Errno::invalid);
-    const bool is_virtual = region.iova_is_virtual && !access.has(Access::zero_based);
-    return create_key(device, {.memory = memory,
-                               .iova = region.iova,
-                               .pd = region.pd,
-                               .access = access,
-                               .kind = hw::KeyKind::region,
-                               .iova_is_virtual = is_virtual});
+    return create_key(device, NOHCA_TRY(describe(device, region, pages)));
 }
 
 Result<hw::Key> create_dma_key(Device& device, hw::PdNum pd, u32 access) {
@@ -85,12 +89,9 @@ Result<> destroy_key(Device& device, hw::Key key) {
 
 Result<hw::Key> replace_region(Device& device, hw::Key old, const Region& region,
                                const PageList& pages) {
-    const hw::Key key = NOHCA_TRY(create_region(device, region, pages));
-    if (const auto destroyed = destroy_key(device, old); !destroyed) {
-        device.reclaim(hw::DestroyKey{.key = key});
-        return fail(destroyed.error());
-    }
-    return key;
+    const hw::CreateKey description = NOHCA_TRY(describe(device, region, pages));
+    NOHCA_TRY(device.run(hw::ReplaceRegion{.region = description, .key = old}));
+    return old;
 }
 
 FastRegion::~FastRegion() {

@@ -27,7 +27,7 @@ Result<hw::Key> create_window(Device& device, hw::PdNum pd, u32 type);
 /// Fails only with `busy`, for a region that has windows bound to it.
 Result<> destroy_key(Device& device, hw::Key key);
 
-/// Gives the region a new key, or leaves the old one as it was.
+/// The key stays, since peers hold it. A failure leaves the region as it was.
 Result<hw::Key> replace_region(Device& device, hw::Key old, const Region& region,
                                const PageList& pages);
 

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""rdma-core's own vendor-neutral tests, unchanged. Only those that the manual lists may skip."""
+
+import gzip
+import json
+import re
+import subprocess
+import sys
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+INSTALLED = Path("/usr/share/doc/rdma-core/tests")
+VENDORS = ("test_mlx5", "test_efa", "test_cuda")
+CHECKOUT = Path(__file__).resolve().parents[2]
+UNPACKED = CHECKOUT / "build" / "pyverbs"
+RUNNER = Path(__file__).with_name("pyverbs_runner.py")
+FEWEST_PASSES = 113
+
+pytestmark = pytest.mark.lab("--guests 1")
+
+
+def unpack():
+    """Debian ships the larger files gzipped. The guest sees the checkout, so they go there."""
+    (UNPACKED / "tests").mkdir(parents=True, exist_ok=True)
+    for source in INSTALLED.glob("*.py*"):
+        if not source.name.startswith(VENDORS):
+            text = gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes()
+            target = UNPACKED / "tests" / source.name.removesuffix(".gz")
+            if not target.exists() or target.read_bytes() != text:
+                target.write_bytes(text)
+    return subprocess.check_output([sys.executable, RUNNER, UNPACKED, "--list"], text=True).split()
+
+
+NAMES = unpack()
+MANUAL = (CHECKOUT / "Documentation" / "verbs.md").read_text()
+LISTED = re.findall(r"`(test_\w+\.[\w.*]+)`", MANUAL.partition("## rdma-core's tests")[2])
+
+
+def is_listed(name):
+    return any(fnmatch(name, pattern) for pattern in LISTED)
+
+
+@pytest.fixture(scope="session")
+def runs():
+    return {}
+
+
+@pytest.fixture
+def verdicts(request, lab, runs):
+    """Python takes seconds to start in a guest, so one process runs all the selected tests."""
+    if lab.arguments not in runs:
+        ours = [item for item in request.session.items if item.path == request.path]
+        selected = {item.callspec.params.get("name") for item in ours}
+        names = [name for name in NAMES if name in selected or None in selected]
+        runs[lab.arguments] = {}
+        output = lab[1].run(
+            f"echo 8 >/proc/sys/vm/nr_hugepages; trap 'echo 0 >/proc/sys/vm/nr_hugepages' EXIT\n"
+            f"python3 '{RUNNER}' '{UNPACKED}' {' '.join(names)}",
+            timeout=1500,
+        )
+        runs[lab.arguments] = {name: rest for name, *rest in map(json.loads, output.stdout.splitlines())}
+    return runs[lab.arguments]
+
+
+@pytest.mark.xfail(strict=True, reason="111 pass; the others need features that the manual lists as missing")
+def test_enough_pass(verdicts):
+    assert sum(outcome == "passed" for outcome, _ in verdicts.values()) >= FEWEST_PASSES
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_pyverbs(verdicts, name):
+    outcome, detail = verdicts[name]
+    assert outcome == ("skipped" if is_listed(name) else "passed"), detail or "the manual says that it skips"
+    if outcome == "skipped":
+        pytest.skip(detail)
