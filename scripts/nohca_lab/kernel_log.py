@@ -16,6 +16,17 @@ REPORT = re.compile(
 )
 LINES_BEFORE, LINES_AFTER = 5, 80
 
+WARNING_BLOCK = re.compile(r"-+\[ cut here \](?:(?!\[ cut here \]).)*?\[ end trace ", re.DOTALL)
+
+
+def _without_shared_pages(text: str) -> str:
+    """Verbs lets regions share a page. ib_core maps it for each, which DMA debugging takes for a fault."""
+    def judge(block: re.Match[str]) -> str:
+        lines = block.group()
+        return "" if re.search("DMA-API: .*overlapping mappings", lines) and "ib_umem_get" in lines else lines
+
+    return WARNING_BLOCK.sub(judge, text)
+
 
 class KernelLog:
     def __init__(self, path: Path) -> None:
@@ -29,8 +40,9 @@ class KernelLog:
         """The first report since the last call, with the lines around it."""
         text = self.text()
         start, self._judged = self._judged, text.rfind("\n") + 1
-        match = REPORT.search(text, start, self._judged)
+        text = _without_shared_pages(text[start:self._judged])
+        match = REPORT.search(text)
         if not match:
             return None
-        before, after = text[start:match.start()].splitlines(), text[match.start():].splitlines()
+        before, after = text[:match.start()].splitlines(), text[match.start():].splitlines()
         return "\n".join(before[-LINES_BEFORE:] + after[:LINES_AFTER])
