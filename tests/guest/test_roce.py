@@ -4,6 +4,7 @@
 With NOHCA_FULL=1 in the environment, rxe too moves 16 MiB for every opcode and MTU, which takes many minutes.
 """
 
+import json
 import os
 from itertools import product
 
@@ -154,3 +155,15 @@ def connect_cycles(lab, **arguments):
 @pytest.mark.lab(*ONE_CPU)
 def test_rdma_create_qp_makes_one_sided_qps(lab):
     connect_cycles(lab, cycles=32, at_once=16, one_sided=1)
+
+
+@pytest.mark.lab(*ONE_CPU)
+def test_10000_connect_cycles_leave_nothing_behind(lab):
+    def counts(node):
+        (listed,) = json.loads(node.run("rdma -j resource show").stdout)
+        return listed, {name: value for name, value in node.counters().items() if name in GAUGES}
+
+    before = list(map(counts, lab.nodes))
+    connect_cycles(lab, cycles=500, at_once=1)
+    connect_cycles(lab, cycles=9500, at_once=16)
+    assert list(map(counts, lab.nodes)) == before

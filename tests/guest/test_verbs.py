@@ -35,6 +35,11 @@ def test_threads(lab, name):
 
 
 @pytest.mark.lab(*ONE_CPU)
+def test_16384_connected_qps_all_carry_traffic(lab):
+    verbs_check.run(lab[1], "crowd_of_qps_all_carry_traffic", timeout=900)
+
+
+@pytest.mark.lab(*ONE_CPU)
 def test_rdma_tool_shows_objects_and_counters(lab):
     node = lab[1]
     before = node.counters()

@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""What holds for the PCI adapter alone: its doorbells and its interrupts."""
+"""What holds for the PCI adapter alone: its doorbells, its interrupts, and its need for shared RAM."""
 
 import re
+import shlex
 
 import pytest
 import verbs_check
+from nohca_lab import options
+from nohca_lab.cluster import Cluster
+from nohca_lab.report import LabError
 from verbs_check import declared
 
 EVENTS = 200
@@ -44,3 +48,14 @@ def test_all_works_with_intx_alone(lab):
     for name in declared(files="events"):
         verbs_check.run(node, name)
     lab.pair("rping -s -C 10 -V", f"rping -c -C 10 -V -a {node.ipv4}", port=None, client_index=1)
+
+
+def test_guest_whose_ram_is_not_shared_gets_one_line(tmp_path):
+    qemu = tmp_path / "qemu"
+    qemu.write_text('#!/bin/bash\nexec qemu-system-x86_64 "${@/share=on/share=off}"\n')
+    qemu.chmod(0o755)
+    arguments = f"run --guests 1 --qemu {qemu} --artifacts {tmp_path} true"
+    with pytest.raises(LabError), Cluster(options.parse(shlex.split(arguments))):
+        pass
+    (line,) = [line for line in (tmp_path / "serve.log").read_text().splitlines() if "RAM" in line]
+    assert "not shared" in line and "memory-backend-memfd" in line and "share=on" in line
