@@ -273,8 +273,10 @@ template <hw::Command Command>
     }
 }
 
+/// Inlined, since its symbol would be too long for the kernel.
 template <hw::Command... Commands>
-Outcome<> dispatch(Adapter& adapter, const hw::Request& request, hw::Answer& answer) {
+[[gnu::always_inline]] inline Outcome<> dispatch(Adapter& adapter, const hw::Request& request,
+                                                 hw::Answer& answer) {
     Outcome<> outcome = refuse(hw::Status::unsupported, Detail::opcode);
     ((request.opcode == hw::opcode_of<Commands>
           ? void(outcome = decode_and_run<Commands>(adapter, request, answer))

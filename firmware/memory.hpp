@@ -79,7 +79,7 @@ public:
     T& wrapped(u32 index) const { return items_[index & (items_.size() - 1)]; }
 
 private:
-    void swap(Array& other) {
+    void swap(Array& other) noexcept {
         std::swap(board_, other.board_);
         std::swap(items_, other.items_);
     }

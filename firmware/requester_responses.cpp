@@ -93,12 +93,13 @@ void Requester::receive_data(const Burst& response) {
     Pending& request = oldest();
     const u32 received = distance(request.first_psn, unacked_);
     const u32 offset = received * qp_.mtu();
-    const bool expected = response.operation == Operation::atomic_acknowledge
-                              ? hw::is_atomic(request.opcode)
-                              : (request.opcode == hw::SendOpcode::read || hw::is_placement(request.opcode)) &&
-                                    response.packets <= request.packets - received &&
-                                    response.length == std::min(request.length - offset,
-                                                                response.packets * qp_.mtu());
+    const bool expected =
+        response.operation == Operation::atomic_acknowledge
+            ? hw::is_atomic(request.opcode)
+            : (request.opcode == hw::SendOpcode::read || hw::is_placement(request.opcode)) &&
+                  response.packets <= request.packets - received &&
+                  response.length ==
+                      std::min(request.length - offset, response.packets * qp_.mtu());
     if (!expected)
         return give_up(CompletionStatus::bad_response, Cause::unexpected_response);
 

@@ -212,8 +212,8 @@ std::expected<u64*, Responder::Fault> Responder::map_word(const Burst& request, 
         return fail(Fault{Objection::invalid, Cause::too_many_reads});
     Pieces& target = adapter_.inbound;
     target.clear();
-    const Checked<> mapped = adapter_.keys.map(request.key, request.address, sizeof(u64),
-                                               qp_.use(access), target);
+    const Checked<> mapped =
+        adapter_.keys.map(request.key, request.address, sizeof(u64), qp_.use(access), target);
     if (!mapped)
         return fail(Fault{Objection::access, mapped.error()});
     // A zero-based key can put an aligned address on a word that is not.

@@ -17,7 +17,8 @@ inline Outcome<PageMap> load_rings(Board& board, hw::Buffer buffer, u64 bytes) {
 }
 
 constexpr bool is_depth(u32 depth, u32 limit) {
-    return std::has_single_bit(depth) && depth <= limit;
+    // Not std::has_single_bit: g++ 12 makes it a call into libgcc, which the kernel lacks.
+    return depth != 0 && (depth & (depth - 1)) == 0 && depth <= limit;
 }
 
 /// Pointers into the ring are null when the host has taken the memory away.

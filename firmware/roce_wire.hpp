@@ -243,10 +243,10 @@ constexpr Flags<Part> parts_of(Service service, const Opcode& opcode) {
 /// Bytes between the BTH and the payload.
 constexpr u32 extension_size(Flags<Part> parts) {
     const auto size = [parts](Part part, u32 bytes) { return parts.has(part) ? bytes : 0; };
-    return size(Part::deth, sizeof(Deth)) + size(Part::feth, sizeof(Feth)) + size(Part::reth, sizeof(Reth)) +
-           size(Part::atomic_eth, sizeof(AtomicEth)) + size(Part::aeth, sizeof(Aeth)) +
-           size(Part::atomic_ack_eth, sizeof(be64)) + size(Part::immediate, sizeof(hw::Immediate)) +
-           size(Part::ieth, sizeof(be32));
+    return size(Part::deth, sizeof(Deth)) + size(Part::feth, sizeof(Feth)) +
+           size(Part::reth, sizeof(Reth)) + size(Part::atomic_eth, sizeof(AtomicEth)) +
+           size(Part::aeth, sizeof(Aeth)) + size(Part::atomic_ack_eth, sizeof(be64)) +
+           size(Part::immediate, sizeof(hw::Immediate)) + size(Part::ieth, sizeof(be32));
 }
 
 } // namespace nohca::firmware::roce
