@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import verbs_check
+import kernel_board
 from harness import Lab, perftest_result
 from nohca_lab.cache import BUILD
 
@@ -20,7 +21,7 @@ MIB = 1 << 20
 REPEATS = 3
 IDLE_SECONDS = 5
 
-NOHCA, RXE = "--adapter pci", "--adapter rxe"
+NOHCA, SOFT, RXE = "--adapter pci", "--adapter soft", "--adapter rxe"
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,10 @@ FIGURES: dict[str, OnHost | InGuests] = {
     "64 MiB": InGuests(NOHCA, registration(64)),
     "256 MiB": InGuests(NOHCA, registration(256)),
     "1 GiB": InGuests(NOHCA, registration(1024)),
+    "soft large writes": InGuests(SOFT, large_writes),
+    "soft small writes": InGuests(SOFT, small_writes),
+    **{f"{driver} in one guest, {program}": InGuests(kernel_board.OPTIONS, kernel_board.in_one_guest(driver, program))
+       for driver in kernel_board.MODULES for program in kernel_board.PROGRAMS},
     "rxe large writes": InGuests(RXE, large_writes),
     "rxe small writes": InGuests(RXE, small_writes),
     "rxe small read": InGuests(RXE, small_read),
@@ -144,6 +149,14 @@ ROWS = [
     Row("native 1 MiB writes, packets with ICRC", "Gb/s", "native packets", "native memcpy", at_least=0.15),
     Row("native 64 B writes, 32 a post", "/s", "native small writes", at_least=20e6),
     Row("native 64 B writes, 1 a post", "/s", "native single small writes"),
+    *(Row(f"kernel board, one guest, {title}", unit, f"nohca in one guest, {program}",
+          f"{other} in one guest, {program}", at_least, at_most)
+      for title, unit, program, at_least, at_most in [("1 MiB writes", "Gb/s", "large writes", 4, None),
+                                                      ("64 B writes", "/s", "small writes", 5, None),
+                                                      ("64 B read", "µs", "small read", None, 1 / 3)]
+      for other in ("rxe", "siw")),
+    Row("kernel board, two guests, 1 MiB writes", "Gb/s", "soft large writes", "rxe large writes", at_least=1.5),
+    Row("kernel board, two guests, 64 B writes", "/s", "soft small writes", "rxe small writes", at_least=1.5),
     Row("idle adapter, CPU", "%", "nohca idle CPU", at_most=1),
     Row("idle adapter, own memory", "MiB", "nohca own memory", at_most=30),
     Row("64 B writes beside 16,384 idle QPs", "/s", "QP in a crowd", "QP alone", at_least=0.9),
