@@ -20,7 +20,7 @@ from .report import LabError, tail
 
 # For the lab's own steps in a guest. A debug kernel on a crowded host needs minutes.
 PATIENCE_SECONDS = 600
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.05
 
 
 class Timeout(LabError):

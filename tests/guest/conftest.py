@@ -69,11 +69,24 @@ def pytest_runtest_call(item):
     lab = item.funcargs.get("lab")
     if lab is None:
         return (yield)
-    try:
-        result = yield
+
+    def check_logs():
+        used = any(node.commands for node in lab.nodes)
+        last = not lab.reusable or item.stash[LAST_OF_ITS_BOOT]
         lab.stop_commands()
-        lab.cluster.check_kernel_logs(scan_for_leaks=not lab.reusable or item.stash[LAST_OF_ITS_BOOT])
+        if used or last:
+            lab.cluster.check_kernel_logs(scan_for_leaks=last)
+
+    try:
+        try:
+            result = yield
+        except pytest.skip.Exception:
+            check_logs()
+            raise
+        check_logs()
         return result
+    except pytest.skip.Exception:
+        raise
     except BaseException as error:
         lab.reusable = False
         for report in lab.cluster.kernel_reports():
