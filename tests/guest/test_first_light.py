@@ -6,7 +6,8 @@ import re
 import pytest
 from harness import perftest_result
 
-EVERY_KERNEL = pytest.mark.lab("", "--kernel 6.1", "--kernel latest", "--kernel debug")
+EVERY_KERNEL = pytest.mark.lab(
+    "", "--kernel 6.1", "--kernel latest", "--kernel debug", "--adapter soft", "--kernel debug --adapter soft")
 
 
 @pytest.mark.quick

@@ -18,7 +18,7 @@ UNPACKED = CHECKOUT / "build" / "pyverbs"
 RUNNER = Path(__file__).with_name("pyverbs_runner.py")
 FEWEST_PASSES = 113
 
-pytestmark = pytest.mark.lab("--guests 1")
+pytestmark = pytest.mark.lab("--guests 1", "--guests 1 --adapter soft")
 
 
 def unpack():
@@ -64,7 +64,6 @@ def verdicts(request, lab, runs):
     return runs[lab.arguments]
 
 
-@pytest.mark.xfail(strict=True, reason="111 pass; the others need features that the manual lists as missing")
 def test_enough_pass(verdicts):
     assert sum(outcome == "passed" for outcome, _ in verdicts.values()) >= FEWEST_PASSES
 

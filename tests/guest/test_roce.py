@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """RoCEv2 between two guests: nohca with nohca, and nohca with rxe in both roles.
 
-With NOHCA_FULL=1 in the environment, rxe too moves 16 MiB for every opcode and MTU, which takes many minutes.
+With NOHCA_FULL=1 in the environment, rxe and the kernel board too move 16 MiB for every opcode and MTU,
+which takes many minutes.
 """
 
 import json
@@ -33,9 +34,9 @@ def pair(lab, server, client, serve, call, **keywords):
 
 
 def large_cases(lab, family):
-    if lab[2].adapter != "rxe" or os.environ.get("NOHCA_FULL"):
+    if {node.adapter for node in lab.nodes} == {"pci"} or os.environ.get("NOHCA_FULL"):
         return list(product(OPCODES, MTUS))
-    # rxe needs ten seconds for 16 MiB at the smallest MTU. So each opcode and each MTU comes once.
+    # An emulated kernel needs up to ten seconds for 16 MiB at the smallest MTU. So each opcode and each MTU comes once.
     return list(zip(OPCODES, [4096, *reversed(MTUS)])) if family == "ipv4" else [("write", 4096), ("read", 4096)]
 
 
@@ -158,12 +159,15 @@ def test_rdma_create_qp_makes_one_sided_qps(lab):
 
 
 @pytest.mark.lab(*ONE_CPU)
-def test_10000_connect_cycles_leave_nothing_behind(lab):
+def test_connect_cycles_leave_nothing_behind(lab):
+    """10,000 on the PCI adapter. The same driver and firmware in the kernel get a tenth."""
+    cycles = 10_000 if lab[1].adapter == "pci" else 1000
+
     def counts(node):
         (listed,) = json.loads(node.run("rdma -j resource show").stdout)
         return listed, {name: value for name, value in node.counters().items() if name in GAUGES}
 
     before = list(map(counts, lab.nodes))
-    connect_cycles(lab, cycles=500, at_once=1)
-    connect_cycles(lab, cycles=9500, at_once=16)
+    connect_cycles(lab, cycles=cycles // 20, at_once=1)
+    connect_cycles(lab, cycles=cycles - cycles // 20, at_once=16)
     assert list(map(counts, lab.nodes)) == before
