@@ -44,7 +44,7 @@ def _python() -> list[str]:
 
 
 def _typed_python() -> list[str]:
-    return [name for name in _python() if not re.search(r"(^|/)(test_\w+|conftest)\.py$", name)]
+    return [name for name in _python() if not name.startswith("tests/")]
 
 
 def reformat() -> None:

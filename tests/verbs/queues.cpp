@@ -19,6 +19,7 @@ CHECK(granted_capacities_are_all_usable) {
             const u32 length = is_inline ? cap.max_inline_data : 8 * cap.max_send_sge;
             fill(link.source.bytes(0, length), length);
             std::vector<ibv_sge> gather;
+            gather.reserve(cap.max_send_sge);
             for (u32 i = 0; i < (is_inline ? 1 : cap.max_send_sge); ++i)
                 gather.push_back(link.source.sge(8 * i, is_inline ? length : 8));
             std::vector<ibv_sge> scatter;

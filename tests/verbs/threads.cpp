@@ -120,6 +120,7 @@ CHECK(eight_threads_share_qps_an_srq_and_cqs) {
     const Cq received = rig.cq(1024);
     const Owned srq = rig.srq(slots);
     std::vector<Qp> qps;
+    qps.reserve(4);
     for (u32 i = 0; i < 4; ++i)
         qps.push_back(rig.qp(sent, received, {.cap = {32, 0, 1, 0, 8}, .srq = srq}));
     join(qps[0], qps[1], rig.loopback);

@@ -62,7 +62,8 @@ enum class Access : u16 {
 inline constexpr Flags<Access> remote_access{Access::remote_write, Access::remote_read,
                                              Access::remote_atomic};
 inline constexpr Flags<Access> known_access =
-    remote_access | Flags<Access>{Access::local_write, Access::bind, Access::zero_based, Access::flush};
+    remote_access |
+    Flags<Access>{Access::local_write, Access::bind, Access::zero_based, Access::flush};
 
 /// A peer may change memory only where its owner may.
 constexpr bool needs_local_write(Flags<Access> access) {

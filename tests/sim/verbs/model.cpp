@@ -70,7 +70,7 @@ std::optional<Result> Qp::poll(bool receive) {
     auto& queue = completions_[receive];
     if (queue.empty())
         return std::nullopt;
-    const Result result = queue.front();
+    Result result = queue.front();
     queue.pop_front();
     (receive ? receives().used : sends_used_) -= result.slots;
     return result;

@@ -157,7 +157,8 @@ int nohca_core_set_gid(nohca_core* core, u32 index, const u8* gid, const u8* mac
 }
 
 void nohca_core_clear_gid(nohca_core* core, u32 index) {
-    (void)core->run(hw::SetGid{.vlan = hw::no_vlan, .index = index});
+    [[maybe_unused]] const auto outcome =
+        core->run(hw::SetGid{.vlan = hw::no_vlan, .index = index});
 }
 
 int nohca_core_create_context(nohca_core* core, u32* context) {

@@ -177,11 +177,11 @@ Result<hw::ContextNum> Device::create_context() {
 // Neither holds host memory, so a refusal, which the mailbox logs, endangers nothing.
 
 void Device::destroy_context(hw::ContextNum context) {
-    (void)run(hw::DestroyContext{.context = context});
+    [[maybe_unused]] const auto outcome = run(hw::DestroyContext{.context = context});
 }
 
 void Device::destroy_pd(hw::PdNum pd) {
-    (void)run(hw::DestroyPd{.pd = pd});
+    [[maybe_unused]] const auto outcome = run(hw::DestroyPd{.pd = pd});
 }
 
 Result<hw::PdNum> Device::create_pd(hw::ContextNum context) {

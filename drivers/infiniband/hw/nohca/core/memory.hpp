@@ -52,7 +52,7 @@ public:
         return {};
     }
 
-    void swap(Array& other) { std::swap(items_, other.items_); }
+    void swap(Array& other) noexcept { std::swap(items_, other.items_); }
 
     std::span<T> items() const { return items_; }
     T& operator[](size_t index) const { return items_[index]; }
@@ -80,7 +80,7 @@ public:
         return {};
     }
 
-    void swap(DmaMemory& other) {
+    void swap(DmaMemory& other) noexcept {
         std::swap(host_, other.host_);
         std::swap(dma_, other.dma_);
     }

@@ -82,8 +82,9 @@ static int netdev_changed(struct notifier_block *notifier, unsigned long event, 
 }
 
 /*
- * One for the module. Removing a notifier waits for any dying namespace, which may in turn be waiting
- * for a device to let go of its netdev. It runs ahead of IPv6's, which sends the first frames.
+ * One for the module. Removing a notifier waits for any dying namespace, which may in turn be
+ * waiting for a device to let go of its netdev. It runs ahead of IPv6's, which sends the first
+ * frames.
  */
 struct notifier_block nohca_netdev_notifier = { .notifier_call = netdev_changed, .priority = 1 };
 
