@@ -273,32 +273,33 @@ template <hw::Command Command>
     }
 }
 
+template <hw::Command Command>
+void run_if_named(Adapter& adapter, const hw::Request& request, hw::Answer& answer) {
+    if (request.opcode != hw::opcode_of<Command>)
+        return;
+    const Outcome<> outcome = decode_and_run<Command>(adapter, request, answer);
+    answer.status = outcome ? hw::Status::ok : outcome.error().status;
+    answer.detail = outcome ? Detail::none : outcome.error().detail;
+}
+
 /// Inlined, since its symbol would be too long for the kernel.
 template <hw::Command... Commands>
-[[gnu::always_inline]] inline Outcome<> dispatch(Adapter& adapter, const hw::Request& request,
-                                                 hw::Answer& answer) {
-    Outcome<> outcome = refuse(hw::Status::unsupported, Detail::opcode);
-    ((request.opcode == hw::opcode_of<Commands>
-          ? void(outcome = decode_and_run<Commands>(adapter, request, answer))
-          : void()),
-     ...);
-    return outcome;
+[[gnu::always_inline]] inline void dispatch(Adapter& adapter, const hw::Request& request,
+                                            hw::Answer& answer) {
+    answer.status = hw::Status::unsupported;
+    answer.detail = Detail::opcode;
+    (run_if_named<Commands>(adapter, request, answer), ...);
 }
 
 } // namespace
 
 void execute(Adapter& adapter, const hw::Request& request, hw::Answer& answer) {
     using namespace hw;
-    const Outcome<> outcome =
-        dispatch<QueryDevice, QueryClock, QueryCounters, CreateEq, QueryPort, SetPort, SetGid,
-                 CreateContext, DestroyContext, CreatePd, DestroyPd, CreateKey, DestroyKey,
-                 ReplaceRegion, CreateCq, DestroyCq, ResizeCq, ModerateCq, CreateSrq, DestroySrq,
-                 ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp, QueryQp,
-                 AttachMulticast, DetachMulticast>(adapter, request, answer);
-    if (!outcome) {
-        answer.status = outcome.error().status;
-        answer.detail = outcome.error().detail;
-    }
+    dispatch<QueryDevice, QueryClock, QueryCounters, CreateEq, QueryPort, SetPort, SetGid,
+             CreateContext, DestroyContext, CreatePd, DestroyPd, CreateKey, DestroyKey,
+             ReplaceRegion, CreateCq, DestroyCq, ResizeCq, ModerateCq, CreateSrq, DestroySrq,
+             ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp, QueryQp, AttachMulticast,
+             DetachMulticast>(adapter, request, answer);
 }
 
 u64 Adapter::counter(Counter which) const {
