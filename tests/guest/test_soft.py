@@ -2,7 +2,7 @@
 """What is particular to the adapter inside the kernel: interfaces, namespaces, limits and removal."""
 
 import pytest
-from harness import perftest_result
+import verbs_check
 
 pytestmark = pytest.mark.lab("--adapter soft")
 on_the_debug_kernel = pytest.mark.lab("--kernel debug --adapter soft")
@@ -225,6 +225,4 @@ def test_a_flood_starves_no_task_on_one_cpu(lab):
 
 @pytest.mark.lab("--guests 1 --cpus 2 --adapter soft")
 def test_a_busy_queue_needs_no_system_call(lab):
-    before = lab[1].counters()["wakeups"]
-    _, client = lab.pair("ib_write_bw -F -x 1 --size 64 -n 1000000", client_index=1)
-    assert lab[1].counters()["wakeups"] - before < perftest_result(client)["#iterations"] / 4
+    verbs_check.run(lab[1], "posts_to_an_awake_adapter_make_no_wakeup")

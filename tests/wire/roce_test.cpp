@@ -186,7 +186,7 @@ TEST(Roce, WritesAgainWhatItParsed) {
             }
         }
     }
-    EXPECT_EQ(checked, 3 * (23 + 12 + 2));
+    EXPECT_EQ(checked, 3 * (25 + 12 + 2));
 }
 
 TEST(Roce, CutsABurstAcrossThePsnWrap) {
