@@ -73,7 +73,15 @@ unsigned wc_flags_of(const Polled& polled) {
     return wc_flags[polled.entry->flags.bits()];
 }
 
-u8 sl_of(const Polled& polled) {
+/// Only a VLAN tag carries a service level. Without one, mlx5's code for IPv4 takes its place:
+/// UCX finds the destination address in the GRH by it, and drops the datagram otherwise.
+u8 sl_of(const Cq& cq, const Polled& polled) {
+    constexpr u8 ipv4_packet = 2;
+    if (polled.entry->flags.has(hw::CompletionFlag::datagram)) [[unlikely]] {
+        const hw::DatagramSource& source = cq.queue.source_of(*polled.entry);
+        if (source.ip_version == 4 && source.vlan == hw::no_vlan)
+            return ipv4_packet;
+    }
     return polled.entry->service_level;
 }
 
@@ -92,7 +100,7 @@ u64 read_wall_clock(ibv_cq_ex* cq) {
            __atomic_load_n(&self.device.status().wall_clock_offset, __ATOMIC_RELAXED);
 }
 
-[[gnu::always_inline]] inline void decode(const Polled& polled, ibv_wc& wc) {
+[[gnu::always_inline]] inline void decode(const Cq& cq, const Polled& polled, ibv_wc& wc) {
     wc.wr_id = polled.id;
     wc.status = status_of(polled);
     wc.opcode = opcode_of(polled);
@@ -104,7 +112,7 @@ u64 read_wall_clock(ibv_cq_ex* cq) {
     wc.wc_flags = wc_flags_of(polled);
     wc.pkey_index = 0;
     wc.slid = 0;
-    wc.sl = sl_of(polled);
+    wc.sl = sl_of(cq, polled);
     wc.dlid_path_bits = 0;
 }
 
@@ -153,7 +161,7 @@ struct Poller {
     [[gnu::noinline]] static int drain(Cq& cq, int most, ibv_wc* wc) {
         int count = 0;
         for (Polled polled; count < most && cq.queue.next<variant.entry_size>(polled); ++count)
-            decode(polled, wc[count]);
+            decode(cq, polled, wc[count]);
         if (count == 0) [[unlikely]]
             give_up(cq);
         else
@@ -219,7 +227,7 @@ void Cq::poll_as(PollVariant variant) {
     read_qp_num = read_field<qp_num_of>;
     read_src_qp = read_field<src_qp_of>;
     read_wc_flags = read_field<wc_flags_of>;
-    read_sl = read_field<sl_of>;
+    read_sl = [](ibv_cq_ex* cq) { return sl_of(Cq::from(cq), Cq::from(cq).current); };
     read_completion_ts = read_field<timestamp_of>;
     read_completion_wallclock_ns = read_wall_clock;
     // RoCE has no LIDs.
