@@ -5,6 +5,7 @@ import ctypes
 import functools
 import json
 import re
+import shlex
 import statistics
 import subprocess
 import time
@@ -15,7 +16,7 @@ from pathlib import Path
 import verbs_check
 import kernel_board
 from harness import Lab, perftest_result
-from nohca_lab.cache import BUILD
+from nohca_lab.cache import BUILD, CHECKOUT
 
 MIB = 1 << 20
 REPEATS = 3
@@ -78,6 +79,18 @@ def perftest(command: str, heading: str, scale: float = 1) -> Callable[[Lab], fl
     return measure
 
 
+@functools.cache
+def nvme_reads_per_second(lab: Lab, transport: str) -> dict[str, float]:
+    """By fio's job name. One run of the recipe gives both figures."""
+    _, host = lab.run(f"{shlex.quote(str(CHECKOUT))}/examples/nvme-speed.sh {transport} json")
+    report = json.loads(host.stdout[host.stdout.index("{"):host.stdout.rindex("}") + 1])
+    return {job["jobname"]: job["read"]["iops"] for job in report["jobs"]}
+
+
+def nvme(transport: str, job: str) -> Callable[[Lab], float]:
+    return lambda lab: nvme_reads_per_second(lab, transport)[job]
+
+
 def idle_cpu_percent(lab: Lab) -> float:
     threads = Path(f"/proc/{lab.cluster.network.servers[0].pid}/task")
 
@@ -138,6 +151,12 @@ FIGURES: dict[str, OnHost | InGuests] = {
     "rxe large writes": InGuests(RXE, large_writes),
     "rxe small writes": InGuests(RXE, small_writes),
     "rxe small read": InGuests(RXE, small_read),
+    "nohca NVMe random": InGuests(NOHCA, nvme("rdma", "random")),
+    "nohca NVMe sequential": InGuests(NOHCA, nvme("rdma", "sequential")),
+    "rxe NVMe random": InGuests(RXE, nvme("rdma", "random")),
+    "rxe NVMe sequential": InGuests(RXE, nvme("rdma", "sequential")),
+    "nvme-tcp random": InGuests(RXE, nvme("tcp", "random")),  # over virtio-net, QEMU to QEMU
+    "nvme-tcp sequential": InGuests(RXE, nvme("tcp", "sequential")),
 }
 
 ROWS = [
@@ -157,6 +176,10 @@ ROWS = [
       for other in ("rxe", "siw")),
     Row("kernel board, two guests, 1 MiB writes", "Gb/s", "soft large writes", "rxe large writes", at_least=1.5),
     Row("kernel board, two guests, 64 B writes", "/s", "soft small writes", "rxe small writes", at_least=1.5),
+    Row("NVMe-oF 4 KiB random reads", "/s", "nohca NVMe random", "rxe NVMe random", at_least=1),
+    Row("NVMe-oF 4 KiB random reads", "/s", "nohca NVMe random", "nvme-tcp random", at_least=1),
+    Row("NVMe-oF 1 MiB sequential reads", "MiB/s", "nohca NVMe sequential", "rxe NVMe sequential", at_least=1),
+    Row("NVMe-oF 1 MiB sequential reads", "MiB/s", "nohca NVMe sequential", "nvme-tcp sequential", at_least=1),
     Row("idle adapter, CPU", "%", "nohca idle CPU", at_most=1),
     Row("idle adapter, own memory", "MiB", "nohca own memory", at_most=30),
     Row("64 B writes beside 16,384 idle QPs", "/s", "QP in a crowd", "QP alone", at_least=0.9),
