@@ -5,6 +5,7 @@
 . "$(dirname "$0")/lib/recipe.sh"
 
 sources=$(realpath "$(dirname "$0")/mpi")
+PATH=$PATH:$sources # both mpirun and its daemon look for remote-shell
 undo rm -f /tmp/exchange
 mpicxx -O1 -o /tmp/exchange "$sources/exchange.cpp"
 
@@ -18,7 +19,7 @@ helper() {
 # Debian turns UCX off, and Open MPI takes it only for adapters that it knows: insist on it.
 # Without shared memory in UCX_TLS, ranks of one guest also talk through the adapter.
 launcher() {
-	PATH=$PATH:$sources mpirun --allow-run-as-root --prtemca plm_ssh_agent remote-shell \
+	mpirun --allow-run-as-root --prtemca plm_ssh_agent remote-shell \
 		--host guest2:2,guest1:2 -n 4 --bind-to none --mca mpi_yield_when_idle 1 \
 		--mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any \
 		-x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_MODULES=ib /tmp/exchange

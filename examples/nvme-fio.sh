@@ -15,7 +15,6 @@ esac
 target() {
 	make_disks
 	start_target use_srq=$use_srq
-	echo "shared receive queues: $(rdma resource show srq | grep -c nvmet_rdma)"
 }
 
 host() {

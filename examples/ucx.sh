@@ -33,9 +33,10 @@ perftest -d "$device" -x ud_verbs <<END
 ud_am_lat -t am_lat -D short -s 8 -n 100
 ud_am_bw -t am_bw -D bcopy -s 2048 -n 1000
 END
-for transport in rc_verbs ud_verbs; do
-	export UCX_TLS=$transport
+# UCP sets up an RC connection over UD.
+for transports in rc_verbs,ud_verbs:aux ud_verbs; do
+	export UCX_TLS=$transports
 	perftest <<END
-${transport}_tag_bw -t tag_bw -s 262144 -n 20
+${transports%%,*}_tag_bw -t tag_bw -s 262144 -n 20
 END
 done

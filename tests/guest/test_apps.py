@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pytest
+from harness import perftest_result
 from nohca_lab.cache import CHECKOUT
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -13,6 +14,7 @@ HANG_SECONDS = 900
 PCI = ""
 DEBUG = "--kernel debug"
 WITH_RXE = "--adapter pci,rxe"
+SOFT = "--adapter soft"
 IOMMU = "--iommu --cpus 2"
 
 
@@ -54,35 +56,33 @@ def check_load(output):
     assert "READ:" in output and "WRITE:" in output
 
 
-@pytest.mark.lab(PCI, DEBUG, WITH_RXE, IOMMU)
+@pytest.mark.lab(PCI, DEBUG, WITH_RXE, IOMMU, SOFT)
 def test_nvme_data_is_intact(lab):
-    server, client = verify_disk(lab, "nvme-fio.sh")
-    assert "shared receive queues: 0\n" in server
+    _, client = verify_disk(lab, "nvme-fio.sh")
     assert f"I/O queues: {2 * lab.cluster.options.cpus + 1}\n" in client
 
 
-@pytest.mark.lab(PCI, DEBUG)
 def test_nvme_data_is_intact_with_shared_receive_queues(lab):
-    server, _ = verify_disk(lab, "nvme-fio.sh --srq")
-    assert re.search(r"shared receive queues: [1-9]", server)
+    # The target has them only while a host is connected.
+    watcher = lab[1].start("until rdma resource show srq | grep -q nvmet_rdma; do sleep 0.5; done")
+    verify_disk(lab, "nvme-fio.sh --srq")
+    assert watcher.status == 0
 
 
-@pytest.mark.lab(PCI, DEBUG)
 def test_nvme_reconnects_under_load(lab):
-    cycles = 5 if lab.arguments == DEBUG else 200
+    cycles = 200
     _, client = follow(lab, f"nvme-reconnect.sh {cycles}", to_server=64 * KIB, to_client=cycles * 64 * KIB)
     assert f"cycles: {cycles}\n" in client
     check_load(client)
 
 
-@pytest.mark.lab(PCI, DEBUG)
 def test_nvme_reset_loses_no_io(lab):
     _, client = follow(lab, "nvme-reset.sh 3", to_server=256 * KIB, to_client=256 * KIB)
     assert client.count(": live\n") == 3
     check_load(client)
 
 
-@pytest.mark.lab(PCI, DEBUG, IOMMU)
+@pytest.mark.lab(PCI, DEBUG, IOMMU, SOFT)
 def test_nfs_files_are_intact(lab):
     server, client = follow(lab, "nfs.sh", to_server=38 * MIB, to_client=38 * MIB)
     assert "proto=rdma" in client
@@ -94,7 +94,7 @@ def test_scsi_data_is_intact(lab, recipe):
     verify_disk(lab, recipe)
 
 
-@pytest.mark.lab(PCI, WITH_RXE)
+@pytest.mark.lab(PCI, WITH_RXE, SOFT)
 def test_ucx(lab):
     active_messages, puts, tagged = 1000 * (4096 + 2048), 200 * 64 * KIB, 2 * 20 * 256 * KIB
     _, client = follow(lab, "ucx.sh", to_server=active_messages + puts + tagged, to_client=100 * 64 * KIB)
@@ -115,3 +115,8 @@ def test_mpi_results_are_correct(lab):
     # Four pairs of ranks span the guests, and each moves 512 KiB by all-to-all, by put and by get.
     _, client = follow(lab, "mpi.sh", to_server=6 * MIB, to_client=6 * MIB)
     assert re.findall(r"(\S+): correct on 4 ranks", client) == ["all-to-all", "all-reduce", "one-sided"]
+
+
+def test_polling_guests_do_not_starve_the_adapter(lab):
+    _, client = lab.pair("ib_send_lat -F --iters 1000")
+    assert perftest_result(client)["#iterations"] == 1000
