@@ -50,10 +50,10 @@ server() {
 	undo exportfs -u 192.0.2.2:$exported
 	rpc.mountd --foreground --no-udp --no-tcp &
 	undo stop $!
-	rpc.nfsd --no-nfs-version 3 --rdma=20049 4
+	rpc.nfsd --no-nfs-version 3 --rdma=20049 --grace-time 10 4
 	undo rpc.nfsd 0
-	# No earlier client has anything to reclaim.
-	echo Y >/proc/fs/nfsd/v4_end_grace
+	# No earlier client has anything to reclaim. A kernel that tracks no clients waits all the same.
+	echo Y 2>/dev/null >/proc/fs/nfsd/v4_end_grace || true
 }
 
 client() {
