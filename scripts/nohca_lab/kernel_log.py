@@ -20,10 +20,14 @@ WARNING_BLOCK = re.compile(r"-+\[ cut here \](?:(?!\[ cut here \]).)*?\[ end tra
 
 
 def _without_shared_pages(text: str) -> str:
-    """Verbs lets regions share a page. ib_core maps it for each, which DMA debugging takes for a fault."""
+    """DMA debugging takes two mappings of one cache line for a fault, though x86 is coherent.
+
+    Verbs lets regions share a page, and nvme-rdma maps small neighbouring buffers. nohca's own mappings still count.
+    """
     def judge(block: re.Match[str]) -> str:
         lines = block.group()
-        return "" if re.search("DMA-API: .*overlapping mappings", lines) and "ib_umem_get" in lines else lines
+        foreign = "ib_umem_get" in lines or "[nohca]" not in lines
+        return "" if foreign and re.search("DMA-API: .*overlapping mappings", lines) else lines
 
     return WARNING_BLOCK.sub(judge, text)
 

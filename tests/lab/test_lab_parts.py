@@ -107,3 +107,16 @@ def test_skipped_test_is_no_pass(tmp_path):
         '<testcase name="c"><error/></testcase></testsuite>'
     )
     assert str(tally.from_junit(report)) == "skipped: b\nFAILED: c\n1 passed, 1 failed"
+
+
+@pytest.mark.parametrize("warning, frames, reported", [
+    ("overlapping mappings", ["ib_umem_get [ib_uverbs]", "nohca_reg_user_mr [nohca]"], False),
+    ("overlapping mappings", ["nvme_rdma_alloc_qe [nvme_rdma]"], False),
+    ("overlapping mappings", ["nohca_start_xmit [nohca]"], True),
+    ("frees DMA memory it has not allocated", ["nvme_rdma_free_qe [nvme_rdma]"], True),
+])
+def test_only_overlaps_that_others_mapped_are_passed_over(tmp_path, warning, frames, reported):
+    lines = ["------------[ cut here ]------------", f"DMA-API: nohca 0000:01:00.0: {warning}", *frames,
+             "---[ end trace 0 ]---"]
+    (tmp_path / "log").write_text("".join(f"[    1.0] {line}\n" for line in lines))
+    assert bool(KernelLog(tmp_path / "log").new_report()) == reported
