@@ -210,6 +210,20 @@ def test_pinned_memory_counts_against_the_limit(lab):
     assert refused.status != 0 and "MR" in refused.stderr
 
 
+def test_the_firmwares_memory_is_charged_to_its_user(lab):
+    group, qps = "/sys/fs/cgroup/charged", 256
+    flood = f"ib_write_bw -F -x 1 --run_infinitely --size 64 --tx-depth 256 --qp {qps}"
+    lab[1].run(f"echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir -p {group}")
+    before = lab[1].counters()["qps"]
+    lab[1].start(f"echo $$ >{group}/cgroup.procs; exec {flood}")
+    lab[1].wait_for("ss -ltn | grep -q 18515")
+    lab[2].start(f"{flood} {lab[1].ipv4}")
+    lab[1].wait_for(f"[ $(cat /sys/class/infiniband/*/ports/1/hw_counters/qps) -ge {before + qps} ]")
+    # The firmware keeps 4 KiB of slab memory for the requests that a QP of this depth has in flight.
+    slab = int(lab[1].run(f"awk '$1 == \"slab_unreclaimable\" {{ print $2 }}' {group}/memory.stat").stdout)
+    assert slab >= qps * 4096
+
+
 def test_a_flood_starves_no_task_on_one_cpu(lab):
     flood = "ib_write_bw -F -x 1 --run_infinitely --size 1048576 --qp 8"
     lab[1].start(flood)
