@@ -43,9 +43,6 @@ c-only-flags := -nostdinc -I% -include %.h -std=% -fms-extensions -Wno-pointer-s
 cxx_flags = $(filter-out $(c-only-flags),$(c_flags)) -I$(src)/include -I$(src) -std=gnu++23 \
 	-ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-gnu-unique -g0
 
-# Without vector registers, g++ clears and copies small structures with `rep`, which starts slowly.
-cxx_flags += $(call cc-option,-mstringop-strategy=unrolled_loop)
-
 quiet_cmd_cxx_o_cpp = CXX $(quiet_modtag) $@
       cmd_cxx_o_cpp = $(CC) -x c++ $(cxx_flags) -c -o $@ $< $(cmd_objtool)
 
@@ -68,11 +65,6 @@ $(units:%=$(obj)/%.o): %.o: %.cpp FORCE
 	$(call if_changed_dep,cxx_o_cpp)
 
 targets += $(units:=.cpp)
-
-# The firmware's data path is many small functions, and an emulator pays dearly for each return.
-ifndef CONFIG_KASAN
-CFLAGS_nohca-firmware.o += -O3 -fno-conserve-stack
-endif
 
 # Inline functions come in section groups, and the module loader refuses sections of equal name.
 ldflags-y += --force-group-allocation
