@@ -3,11 +3,7 @@
 # Builds Linux 6.12 in the current directory from allnoconfig and ./wanted.config.
 set -eu
 
-apt-get update -qq
-apt-get download -qq linux-source-6.12
-dpkg-deb --fsys-tarfile linux-source-6.12_*.deb | tar -xO ./usr/src/linux-source-6.12.tar.xz |
-	tar -xJ --strip-components=1
-rm linux-source-6.12_*.deb
+sh "$(dirname "$0")/unpack-linux.sh" --strip-components=1
 
 make KCONFIG_ALLCONFIG=wanted.config allnoconfig
 if grep -vxFf .config wanted.config; then

@@ -30,6 +30,7 @@ install_packages -t trixie-backports qemu-system-x86 libelf-dev libdw-dev libdeb
 install_packages \
 	g++ g++-12 make cmake ninja-build ccache pkg-config git \
 	clang-format clang-tidy mypy flake8 python3-pytest shellcheck spin gdb valgrind strace \
+	clang libclang-rt-dev llvm kexec-tools iperf3 \
 	libcli11-dev nlohmann-json3-dev libspdlog-dev libdeflate-dev libpcap-dev libseccomp-dev \
 	libgtest-dev libgmock-dev python3-scapy tshark tcpdump \
 	libibverbs-dev librdmacm-dev ibverbs-utils ibverbs-providers rdmacm-utils perftest python3-pyverbs \
