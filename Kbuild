@@ -3,8 +3,8 @@
 
 driver := drivers/infiniband/hw/nohca
 
-nohca-linux := $(addprefix $(driver)/linux/, ah.o context.o cq.o device.o dma.o mr.o netdev.o \
-	pci.o port.o post.o qp.o services.o srq.o user.o verbs.o)
+nohca-linux := $(addprefix $(driver)/linux/, ah.o context.o cq.o device.o dma.o ioctl.o mr.o \
+	netdev.o pci.o port.o post.o qp.o services.o srq.o user.o verbs.o)
 
 obj-m += nohca.o
 nohca-y := nohca-core.o $(nohca-linux)

@@ -2,6 +2,8 @@
 // Everything that a running device holds, and that a reset forgets.
 #pragma once
 
+#include "bad_wire.hpp"
+#include "journal.hpp"
 #include "port.hpp"
 #include "scheduler.hpp"
 
@@ -15,9 +17,13 @@ struct Adapter : Pinned {
           contexts(on, 1, (hw::doorbell_bar_size >> doorbell_shift) - 1), pds(on), keys(on),
           cqs(on), srqs(on), qps(on, raw(hw::QpNum::gsi) + 1) {}
 
-    void count_rejected(roce::Reject reason) {
-        counters.add(reason == roce::Reject::bad_icrc ? Counter::rx_bad_icrc
-                                                      : Counter::rx_malformed);
+    [[gnu::cold]] void count_rejected(roce::Reject reason) {
+        const bool corrupt = reason == roce::Reject::bad_icrc;
+        counters.add(corrupt ? Counter::rx_bad_icrc : Counter::rx_malformed);
+        journal.record({.creator = hw::nobody,
+                        .kind = hw::IncidentKind::dropped,
+                        .action = hw::Action::packet,
+                        .finding = {corrupt ? Cause::bad_icrc : Cause::malformed}});
     }
 
     u64 counter(Counter which) const;
@@ -45,6 +51,10 @@ struct Adapter : Pinned {
     SendDescriptor descriptor;
     Pieces outbound;
     Pieces inbound;
+
+    Faults faults;
+    BadWire bad_wire{*this};
+    Journal journal{board};
 };
 
 } // namespace nohca::firmware

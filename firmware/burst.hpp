@@ -12,6 +12,8 @@ using Gather = std::span<const Bytes>;
 /// No burst carries more, so that one QP cannot keep the others waiting for long.
 inline constexpr u32 max_burst_bytes = 128 * 1024;
 
+class Qp;
+
 /// The Ethernet, IP and UDP headers of a burst.
 struct Route {
     hw::Gid source;
@@ -24,7 +26,8 @@ struct Route {
     u8 priority;
     u8 traffic_class;
     u8 hop_limit;
-    bool loopback; ///< the destination is one of the sender's own GIDs
+    bool loopback;    ///< the destination is one of the sender's own GIDs
+    const Qp* sender; ///< to be told what becomes of it; null once it has been on a wire
 };
 
 /// The upper three bits of a BTH opcode.

@@ -3,6 +3,7 @@
 #include "commands.hpp"
 
 #include "adapter.hpp"
+#include "diagnostics.hpp"
 
 namespace nohca::firmware {
 
@@ -20,7 +21,7 @@ Outcome<hw::DeviceInfo> run(Adapter& adapter, const hw::QueryDevice&) {
     Flags<hw::Feature> features{uc,         ud,         multicast,         srq,
                                 atomics,    windows,    fast_registration, resize,
                                 moderation, timestamps, payload_in_entry};
-    features.set(placement);
+    features.set({placement, diagnostics});
     features.set(polls, adapter.identity.polls);
     features.set(heartbeat, adapter.identity.heartbeat);
     features.set(ethernet, adapter.identity.ethernet);
@@ -273,6 +274,45 @@ template <hw::Command Command>
     }
 }
 
+/// Whose command it is, by the object that it names.
+template <hw::Command Command>
+hw::Creator creator_of(Adapter& adapter, const Command& command) {
+    const Context* context = nullptr;
+    if constexpr (requires { command.qp; }) {
+        if (const auto qp = adapter.qps.named(command.qp))
+            context = &(*qp)->context();
+    } else if constexpr (requires { command.pd; }) {
+        if (const auto pd = adapter.pds.named(command.pd))
+            context = (*pd)->context.get();
+    } else if constexpr (requires { command.cq; }) {
+        if (const auto cq = adapter.cqs.named(command.cq))
+            context = (*cq)->context();
+    } else if constexpr (requires { command.srq; }) {
+        if (const auto srq = adapter.srqs.named(command.srq))
+            context = (*srq)->pd()->context.get();
+    } else if constexpr (requires { command.key; }) {
+        context = adapter.keys.context_of(command.key);
+    } else if constexpr (requires { command.context; }) {
+        context = adapter.contexts.named(command.context).value_or(nullptr);
+    }
+    return context ? context->creator : hw::nobody;
+}
+
+template <hw::Command Command>
+[[gnu::noinline]] void report_refusal(Adapter& adapter, const hw::Request& request,
+                                      Refusal refusal) {
+    const auto command = load_from<Command>(request.payload.data());
+    hw::Incident incident{.creator = creator_of(adapter, command),
+                          .kind = hw::IncidentKind::command_refused,
+                          .finding = {.cause = Cause::command,
+                                      .seen = raw(hw::opcode_of<Command>),
+                                      .expected = raw(refusal.detail),
+                                      .size = raw(refusal.status)}};
+    if constexpr (requires { command.qp; })
+        incident.qp = command.qp;
+    adapter.journal.record(incident);
+}
+
 template <hw::Command Command>
 void run_if_named(Adapter& adapter, const hw::Request& request, hw::Answer& answer) {
     if (request.opcode != hw::opcode_of<Command>)
@@ -280,6 +320,8 @@ void run_if_named(Adapter& adapter, const hw::Request& request, hw::Answer& answ
     const Outcome<> outcome = decode_and_run<Command>(adapter, request, answer);
     answer.status = outcome ? hw::Status::ok : outcome.error().status;
     answer.detail = outcome ? Detail::none : outcome.error().detail;
+    if (!outcome)
+        report_refusal<Command>(adapter, request, outcome.error());
 }
 
 /// Inlined, since its symbol would be too long for the kernel.
@@ -299,7 +341,8 @@ void execute(Adapter& adapter, const hw::Request& request, hw::Answer& answer) {
              CreateContext, DestroyContext, CreatePd, DestroyPd, CreateKey, DestroyKey,
              ReplaceRegion, CreateCq, DestroyCq, ResizeCq, ModerateCq, CreateSrq, DestroySrq,
              ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp, QueryQp, AttachMulticast,
-             DetachMulticast>(adapter, request, answer);
+             DetachMulticast, SetCreator, QueryIncident, ReportIncident, ListQp, SetFault,
+             ClearFault, QueryFault>(adapter, request, answer);
 }
 
 u64 Adapter::counter(Counter which) const {

@@ -40,15 +40,20 @@ void Cq::write(std::byte* entry, const hw::Completion& completion) const {
             hw::phase_of(producer_, ring_.depth()));
 }
 
+void Cq::overrun() {
+    if (std::exchange(failed_, true))
+        return;
+    adapter_.counters.add(Counter::cq_overruns);
+    adapter_.events.raise(error_event_, hw::EventType::cq_error);
+}
+
 bool Cq::push(hw::Completion completion, ConstBytes extra, bool solicited) {
     if (failed_) [[unlikely]]
         return false;
-    const u32 capacity = ring_.depth() - 1;
-    std::byte* entry = producer_ - consumer_ < capacity || queued() < capacity ? slot() : nullptr;
+    const u32 room = capacity();
+    std::byte* entry = producer_ - consumer_ < room || queued() < room ? slot() : nullptr;
     if (!entry) [[unlikely]] {
-        failed_ = true;
-        adapter_.counters.add(Counter::cq_overruns);
-        adapter_.events.raise(error_event_, hw::EventType::cq_error);
+        overrun();
         return false;
     }
 

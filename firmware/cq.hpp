@@ -20,6 +20,10 @@ public:
 
     const Context* context() const { return context_.get(); }
 
+    u32 capacity() const { return ring_.depth() - 1; }
+    /// Takes no more entries, and tells the host so.
+    void overrun();
+
     /// How many bytes of payload an entry may carry; 0 unless the host asked for that.
     u32 payload_capacity() const { return payload_capacity_; }
 

@@ -151,6 +151,8 @@ bool Device::run_command() {
         return false;
     }
 
+    if (adapter_->faults.any() && ignores(request.opcode)) [[unlikely]]
+        return false;
     hw::Answer answer{.tag = request.tag};
     adapter_->counters.add(Counter::commands);
     execute(*adapter_, request, answer);
@@ -164,6 +166,28 @@ bool Device::run_command() {
     publish(bytes_of(*place).data(), answer, hw::phase_of(commands_run_++, hw::mailbox_depth));
     adapter_->events.interrupt(0);
     return true;
+}
+
+bool Device::ignores(hw::Opcode opcode) {
+    constexpr auto timeout = hw::FaultKind::mailbox_timeout;
+    Faults& faults = adapter_->faults;
+    const bool counts = opcode >= hw::Opcode::create_pd && opcode < hw::Opcode::set_creator;
+    return faults.has_struck(timeout) || (counts && faults.offer(timeout, nullptr));
+}
+
+hw::Answer Device::diagnose(const hw::Request& request) {
+    hw::Answer answer{.tag = request.tag};
+    if (!hw::is_diagnostic(request.opcode))
+        answer.status = hw::Status::not_permitted;
+    else if (!adapter_)
+        answer.status = hw::Status::busy;
+    else
+        execute(*adapter_, request, answer);
+    return answer;
+}
+
+bool Device::doomed() const {
+    return adapter_->faults.any() && adapter_->faults.has_struck(hw::FaultKind::fatal);
 }
 
 void Device::run_timers(Time now) {
@@ -180,6 +204,8 @@ void Device::run_timers(Time now) {
             owner->timer_expired();
         }
     };
+    if (now >= adapter_->bad_wire.next_deadline()) [[unlikely]]
+        adapter_->bad_wire.run();
     expire(adapter_->retry_timers);
     expire(adapter_->cq_timers);
 }
@@ -189,7 +215,7 @@ Activity Device::poll() {
         return Activity::asleep;
     Adapter& adapter = *adapter_;
     run_timers(board_.now());
-    const Activity activity = adapter.scheduler.run(identity_.polls ? watch_time_ : 0);
+    const Activity activity = adapter.scheduler.run(identity_.polls ? watch_ : Watch{});
 
     const bool completed = !adapter.fresh_cqs.empty();
     if (completed) {
@@ -197,20 +223,28 @@ Activity Device::poll() {
         while (Cq* cq = adapter.fresh_cqs.pop_front())
             cq->notify();
     }
+    if (doomed()) [[unlikely]] {
+        EventSource device(0);
+        adapter.events.raise(device, hw::EventType::device_failed);
+        adapter.events.deliver();
+        fail();
+        return Activity::busy;
+    }
     adapter.events.deliver();
     return completed ? Activity::busy : activity;
 }
 
 bool Device::has_work() const {
     return running() && (adapter_->scheduler.has_work() || !adapter_->fresh_cqs.empty() ||
-                         adapter_->events.has_work());
+                         adapter_->events.has_work() || doomed());
 }
 
 Time Device::next_deadline() const {
     if (!running())
         return never;
     return std::min({heartbeat_due_, adapter_->retry_timers.earliest(),
-                     adapter_->cq_timers.earliest(), adapter_->events.retry_at()});
+                     adapter_->cq_timers.earliest(), adapter_->events.retry_at(),
+                     adapter_->bad_wire.next_deadline()});
 }
 
 void Device::receive(const Burst& burst) {

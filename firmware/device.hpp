@@ -3,7 +3,9 @@
 #pragma once
 
 #include <nohca/hw/counters.hpp>
+#include <nohca/hw/mailbox.hpp>
 #include <nohca/hw/registers.hpp>
+#include <nohca/hw/work.hpp>
 
 #include "board.hpp"
 #include "roce.hpp"
@@ -21,6 +23,11 @@ enum class Activity : u8 {
     asleep,   ///< nothing to do before `next_deadline`, unless the board calls in
     watching, ///< found nothing, but posts may come without a wake-up: poll again at once
     busy,     ///< did something, and may have more
+};
+
+struct Watch {
+    Time time = 0;
+    bool dozes = false;
 };
 
 struct Adapter;
@@ -42,6 +49,9 @@ public:
 
     /// Runs one waiting mailbox command; false if there is none.
     bool run_command();
+    /// Runs a command of hw::is_diagnostic for the board itself, also after the device has failed.
+    /// Before its start, the answer is `busy`.
+    hw::Answer diagnose(const hw::Request& request);
 
     /// Does a bounded amount of data-path work. Every other call into the device may leave work
     /// for this one, also a call from another device's Board::transmit.
@@ -51,7 +61,8 @@ public:
     Time next_deadline() const;
 
     /// How long a queue is watched after its last work. With 0, every post needs a wake-up.
-    void set_watch_time(Time time) { watch_time_ = time; }
+    /// A board that `dozes` polls only that often, and on each wake-up: see hw::Attention.
+    void set_watch_time(Time time, bool dozes = false) { watch_ = {time, dozes}; }
 
     // The receiver takes everything: what it cannot use is dropped, or answered later.
     void receive(const Burst& burst);
@@ -83,6 +94,8 @@ private:
     void start();
     bool holds_lease();
     void run_timers(Time now);
+    bool ignores(hw::Opcode opcode);
+    bool doomed() const;
     bool running() const { return state_ == hw::DeviceState::running; }
 
     Board& board_;
@@ -96,7 +109,7 @@ private:
     u32 heartbeats_ = 0;
     u32 next_qp_ = 0;
     Time heartbeat_due_ = never;
-    Time watch_time_ = 200 * microsecond;
+    Watch watch_{200 * microsecond};
     bool link_up_ = true;
 };
 

@@ -2,6 +2,8 @@
 // Contexts and protection domains: who may reach what.
 #pragma once
 
+#include <nohca/hw/incidents.hpp>
+
 #include "table.hpp"
 
 namespace nohca::firmware {
@@ -11,6 +13,8 @@ struct Context : Object {
     using Object::Object;
 
     bool is_kernel() const { return number == raw(hw::ContextNum::kernel); }
+
+    hw::Creator creator{.user = hw::no_user, .context = hw::ContextNum{number}};
 };
 
 struct Pd : Object {

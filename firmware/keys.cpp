@@ -104,34 +104,74 @@ Outcome<> Keys::destroy(hw::Key key) {
     Entry* entry = table_.find(scrambler_.number_in(key));
     if (!entry)
         return bad_argument(hw::Detail::no_such_object);
-    return table_.erase(*entry);
+    const Grave grave{entry->key, entry->pd->number, entry->iova, entry->length, board_.now()};
+    NOHCA_TRY(table_.erase(*entry));
+    graves_[burials_++ % graves_.size()] = grave;
+    return {};
 }
 
-Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use) const {
+const Context* Keys::context_of(hw::Key key) const {
+    const Entry* entry = table_.find(scrambler_.number_in(key));
+    return entry ? entry->pd->context.get() : nullptr;
+}
+
+std::unexpected<Cause> Keys::miss(Cause cause, hw::Key key, const Use& use, u64 address,
+                                  u64 length) const {
+    miss_ = {key, use.pd->number, use.access, address, length};
+    return fail(cause);
+}
+
+hw::Finding Keys::explain(Cause cause) const {
+    if (cause < Cause::unknown_key || cause > Cause::bad_page_list)
+        return {cause};
+    hw::Finding finding{.cause = cause,
+                        .needed = miss_.access,
+                        .address = miss_.address,
+                        .length = miss_.length,
+                        .key = miss_.key};
+    const Entry* entry = table_.find(scrambler_.number_in(miss_.key));
+    if (entry && entry->key == miss_.key && entry->pd->number == miss_.pd) {
+        finding.granted = entry->access;
+        finding.base = entry->iova;
+        finding.size = entry->length;
+    }
+    for (const Grave& grave : graves_) {
+        if (!entry && grave.key == miss_.key && grave.pd == miss_.pd) {
+            finding.cause = Cause::key_destroyed;
+            finding.base = grave.iova;
+            finding.size = grave.length;
+            finding.since = board_.now() - grave.time;
+        }
+    }
+    return finding;
+}
+
+Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use, u64 address, u64 length) const {
     Entry* entry = table_.find(scrambler_.number_in(key));
     if (!entry) [[unlikely]]
-        return fail(Cause::unknown_key);
+        return miss(Cause::unknown_key, key, use, address, length);
     if (entry->pd.get() != use.pd) [[unlikely]]
-        return fail(Cause::wrong_pd);
+        return miss(Cause::wrong_pd, key, use, address, length);
     return entry;
 }
 
 Checked<Keys::Entry*> Keys::find(hw::Key key, u64 address, u64 length, const Use& use) const {
-    Entry* entry = NOHCA_TRY(slot_of(key, use));
+    const auto missed = [&](Cause cause) { return miss(cause, key, use, address, length); };
+    Entry* entry = NOHCA_TRY(slot_of(key, use, address, length));
     if (entry->key != key) [[unlikely]]
-        return fail(Cause::stale_key);
+        return missed(Cause::stale_key);
     if (!entry->valid) [[unlikely]]
-        return fail(Cause::key_not_valid);
+        return missed(Cause::key_not_valid);
     if (entry->is_window()) {
         if (!use.access.has_any(hw::remote_access))
-            return fail(Cause::wrong_kind_of_key);
+            return missed(Cause::wrong_kind_of_key);
         if (entry->kind == KeyKind::window_2 && entry->qp != use.qp)
-            return fail(Cause::window_of_other_qp);
+            return missed(Cause::window_of_other_qp);
     }
     if (!entry->access.has(use.access)) [[unlikely]]
-        return fail(Cause::key_lacks_access);
+        return missed(Cause::key_lacks_access);
     if (!entry->covers(address, length)) [[unlikely]]
-        return fail(Cause::out_of_bounds);
+        return missed(Cause::out_of_bounds);
     return entry;
 }
 
@@ -203,11 +243,11 @@ Checked<> Keys::bind(const hw::SendHeader& header, const hw::BindSegment& segmen
     const Flags<Access> rights = segment.access;
     const bool type_1 = window->kind == KeyKind::window_1;
     if (!window->is_window() || segment.window_type != (type_1 ? 1 : 2))
-        return fail(Cause::wrong_kind_of_key);
+        return miss(Cause::wrong_kind_of_key, header.key, use);
     if (!type_1 && window->valid)
-        return fail(Cause::key_in_use);
+        return miss(Cause::key_in_use, header.key, use);
     if (type_1 ? rights.has(Access::zero_based) : segment.length == 0)
-        return fail(Cause::bad_descriptor);
+        return miss(Cause::bad_descriptor, header.key, use);
 
     Entry* region = nullptr;
     if (segment.length != 0) {
@@ -216,7 +256,7 @@ Checked<> Keys::bind(const hw::SendHeader& header, const hw::BindSegment& segmen
         region = NOHCA_TRY(
             find(segment.region, header.address, segment.length, {use.pd, use.qp, needed}));
         if (region->kind != KeyKind::region)
-            return fail(Cause::wrong_kind_of_key);
+            return miss(Cause::wrong_kind_of_key, header.key, use);
         window->region_offset = header.address - region->iova;
     }
     window->make_valid(header.key, rights, header.address, segment.length);
@@ -231,13 +271,13 @@ Checked<> Keys::fast_register(const hw::SendHeader& header, const hw::FastRegist
     // Only the kernel's PDs have keys of this kind, so only the kernel gets to name pages.
     Entry* entry = NOHCA_TRY(slot_of(header.key, use));
     if (entry->kind != KeyKind::fast)
-        return fail(Cause::wrong_kind_of_key);
+        return miss(Cause::wrong_kind_of_key, header.key, use);
     if (entry->valid)
-        return fail(Cause::key_in_use);
+        return miss(Cause::key_in_use, header.key, use);
     if (!is_consistent(segment.access))
-        return fail(Cause::key_lacks_access);
+        return miss(Cause::key_lacks_access, header.key, use);
     if (!entry->pages.refill(board_, segment, header.address))
-        return fail(Cause::bad_page_list);
+        return miss(Cause::bad_page_list, header.key, use);
     entry->make_valid(header.key, segment.access, header.address, segment.length);
     return {};
 }
@@ -245,15 +285,15 @@ Checked<> Keys::fast_register(const hw::SendHeader& header, const hw::FastRegist
 Checked<> Keys::invalidate(hw::Key key, const Use& use, bool by_peer) {
     Entry* entry = NOHCA_TRY(slot_of(key, use));
     if (entry->kind != KeyKind::fast && entry->kind != KeyKind::window_2)
-        return fail(Cause::wrong_kind_of_key);
+        return miss(Cause::wrong_kind_of_key, key, use);
     if (!entry->valid)
         return {};
     if (entry->key != key)
-        return fail(Cause::stale_key);
+        return miss(Cause::stale_key, key, use);
     if (by_peer && entry->is_window() && entry->qp != use.qp)
-        return fail(Cause::window_of_other_qp);
+        return miss(Cause::window_of_other_qp, key, use);
     if (by_peer && !entry->access.has_any(hw::remote_access))
-        return fail(Cause::key_lacks_access);
+        return miss(Cause::key_lacks_access, key, use);
     entry->valid = false;
     entry->region.reset();
     return {};

@@ -73,6 +73,10 @@ public:
     /// Whether the list's owner can store `length` bytes to it with one plain copy.
     bool host_can_copy(std::span<const hw::Sge> sges, u32 length, const Use& use) const;
 
+    /// The values behind the cause that the latest failed call gave. Any other cause stands alone.
+    [[gnu::cold]] hw::Finding explain(Cause cause) const;
+    const Context* context_of(hw::Key key) const;
+
     // The work requests that change keys. Only the PD and the QP of `use` count.
     Checked<> bind(const hw::SendHeader& header, const hw::BindSegment& segment, const Use& use);
     Checked<> fast_register(const hw::SendHeader& header, const hw::FastRegisterSegment& segment,
@@ -108,12 +112,35 @@ private:
         hw::QpNum qp{};
     };
 
-    Checked<Entry*> slot_of(hw::Key key, const Use& use) const;
+    /// What is remembered of a key that has been destroyed.
+    struct Grave {
+        hw::Key key;
+        u32 pd;
+        u64 iova;
+        u64 length;
+        Time time;
+    };
+
+    /// The latest range that was looked up in vain.
+    struct Miss {
+        hw::Key key;
+        u32 pd;
+        Flags<Access> access;
+        u64 address;
+        u64 length;
+    };
+
+    [[gnu::cold, gnu::noinline]] std::unexpected<Cause>
+    miss(Cause cause, hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
+    Checked<Entry*> slot_of(hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
     Checked<Entry*> find(hw::Key key, u64 address, u64 length, const Use& use) const;
 
     Board& board_;
     KeyScrambler scrambler_;
     Table<Entry, limits::keys> table_;
+    std::array<Grave, 64> graves_{};
+    u32 burials_ = 0;
+    mutable Miss miss_{};
 };
 
 } // namespace nohca::firmware

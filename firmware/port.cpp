@@ -31,6 +31,7 @@ Outcome<> Port::configure(const hw::SetPort& command) {
         return bad_argument(hw::Detail::attribute);
     mac_ = command.mac;
     flags_ = command.flags;
+    change_link(plugged_, cut_);
     datagram_mtu_ = hw::bytes_in(hw::path_mtu_for(command.interface_mtu));
     ethernet_qp_ = command.ethernet_qp;
     return {};
@@ -47,8 +48,12 @@ Outcome<> Port::set_gid(const hw::SetGid& command) {
     return {};
 }
 
-void Port::set_link(bool up) {
-    if (std::exchange(link_up_, up) != up)
+void Port::change_link(bool plugged, bool cut) {
+    const bool before = link_up();
+    plugged_ = plugged;
+    cut_ = cut;
+    up_ = link_up() && flags_.has(hw::PortFlag::enabled);
+    if (link_up() != before)
         adapter_.events.raise(event_, hw::EventType::port_changed);
 }
 
@@ -66,7 +71,7 @@ bool Port::listens_to(const hw::Mac& mac) const {
            std::ranges::any_of(addresses(), [&](const Address& own) { return own.mac == mac; });
 }
 
-std::optional<Route> Port::route(const hw::AddressVector& path, hw::QpNum from,
+std::optional<Route> Port::route(const hw::AddressVector& path, const Qp& from,
                                  hw::QpNum to) const {
     if (path.source_index >= addresses_used_)
         return std::nullopt;
@@ -84,13 +89,14 @@ std::optional<Route> Port::route(const hw::AddressVector& path, hw::QpNum from,
         .destination_mac = loopback ? mac_ : path.destination_mac,
         .vlan = vlan,
         .udp_source_port = path.udp_source_port != 0 ? path.udp_source_port.get()
-                                                     : udp_source_port(flow_label, from, to),
+                                                     : udp_source_port(flow_label, from.name(), to),
         .flow_label = flow_label,
         // Only a VLAN tag carries it, and the one-copy path must not deliver more than a wire.
         .priority = static_cast<u8>(vlan == hw::no_vlan ? 0 : path.service_level & 7),
         .traffic_class = path.traffic_class,
         .hop_limit = path.hop_limit,
         .loopback = loopback != nullptr,
+        .sender = &from,
     };
 }
 
@@ -151,20 +157,34 @@ u32 Port::list_groups(std::span<hw::Gid> into) {
     return count;
 }
 
+u32 Port::transmit_with_trouble(const Burst& burst) {
+    if (up_) {
+        return adapter_.bad_wire.concerns(burst, BadWire::Way::out)
+                   ? adapter_.bad_wire.take(burst, BadWire::Way::out)
+                   : adapter_.board.transmit(burst);
+    }
+    if (burst.route->loopback)
+        deliver(burst);
+    else
+        burst.route->sender->report_lost(burst, {Cause::port_down});
+    return burst.packets;
+}
+
 u32 Port::transmit(const Burst& burst) {
-    const u32 taken = up() ? adapter_.board.transmit(burst) : burst.packets;
+    const u32 taken = up_ && !adapter_.faults.any() ? adapter_.board.transmit(burst)
+                                                    : transmit_with_trouble(burst);
     if (taken == 0)
         return 0;
     adapter_.counters.add(Counter::tx_packets, taken);
     adapter_.counters.add(Counter::tx_bytes,
                           taken == burst.packets ? burst.length : taken * burst.mtu);
-    if (burst.destination_qp == hw::QpNum::multicast || (!up() && burst.route->loopback))
+    if (burst.destination_qp == hw::QpNum::multicast)
         deliver(burst);
     return taken;
 }
 
 bool Port::transmit_frame(Gather frame, u32 length) {
-    if (!up() || length < ethernet_header_size)
+    if (!up_ || length < ethernet_header_size)
         return true;
     const bool taken = adapter_.board.transmit_frame(frame, length);
     adapter_.counters.add(Counter::tx_frames, taken ? 1 : 0);
@@ -172,30 +192,46 @@ bool Port::transmit_frame(Gather frame, u32 length) {
 }
 
 void Port::receive(const Burst& burst) {
-    if (up() && listens_to(burst.route->destination_mac))
+    if (!up_) [[unlikely]]
+        adapter_.journal.drop(burst, {Cause::port_down});
+    else if (listens_to(burst.route->destination_mac))
         deliver(burst);
 }
 
-void Port::deliver(const Burst& burst) {
+void Port::drop(const Burst& burst, Counter counter, Cause cause) {
+    adapter_.counters.add(counter, burst.packets);
+    adapter_.journal.drop(burst, {.cause = cause, .seen = burst.pkey});
+}
+
+inline void Port::deliver(const Burst& burst) {
+    if (adapter_.faults.any() && adapter_.bad_wire.concerns(burst, BadWire::Way::in)) [[unlikely]]
+        adapter_.bad_wire.take(burst, BadWire::Way::in);
+    else
+        accept(burst);
+}
+
+void Port::accept(const Burst& burst) {
     Counters& counters = adapter_.counters;
     counters.add(Counter::rx_packets, burst.packets);
     counters.add(Counter::rx_bytes, burst.length);
 
     // The top bit only tells a full member of the partition from a limited one.
     if ((burst.pkey | 0x8000) != hw::default_pkey)
-        return counters.add(Counter::rx_bad_keys);
+        return drop(burst, Counter::rx_bad_keys, Cause::wrong_pkey);
     if (burst.destination_qp == hw::QpNum::multicast)
         return deliver_multicast(burst);
 
     // A connected QP checks the addresses against its own path.
     const Route& route = *burst.route;
-    bool addressed = true;
     if (burst.service == Service::ud) {
         const Address* address = own(route.destination, route.vlan);
-        addressed = address && address->vlan == route.vlan;
+        if (!address || address->vlan != route.vlan)
+            return drop(burst, Counter::rx_misaddressed, Cause::not_addressed);
     }
     Qp* qp = adapter_.qps.find(raw(burst.destination_qp));
-    if (!addressed || !qp || !qp->receive(burst))
+    if (!qp)
+        drop(burst, Counter::rx_misaddressed, Cause::no_such_qp);
+    else if (!qp->receive(burst))
         counters.add(Counter::rx_misaddressed, burst.packets);
 }
 
@@ -210,7 +246,7 @@ void Port::deliver_multicast(const Burst& burst) {
 }
 
 void Port::receive_frame(ConstBytes frame) {
-    if (!up() || frame.size() < ethernet_header_size)
+    if (!up_ || frame.size() < ethernet_header_size)
         return;
     const bool ours = listens_to(load_from<hw::Mac>(frame.data()));
     if (ours) {

@@ -15,15 +15,17 @@ struct Adapter;
 class Port : Pinned {
 public:
     Port(Adapter& adapter, Board& board, const hw::Mac& mac, bool link_up)
-        : adapter_(adapter), mac_(mac), link_up_(link_up), groups_(board) {}
+        : adapter_(adapter), mac_(mac), plugged_(link_up), groups_(board) {}
 
     const hw::Mac& mac() const { return mac_; }
-    bool link_up() const { return link_up_; }
+    bool link_up() const { return plugged_ && !cut_; }
     u32 max_datagram() const { return datagram_mtu_; }
 
     Outcome<> configure(const hw::SetPort& command);
     Outcome<> set_gid(const hw::SetGid& command);
-    void set_link(bool up);
+    void set_link(bool up) { change_link(up, cut_); }
+    /// By a fault, whatever the board says.
+    void set_cut(bool cut) { change_link(plugged_, cut); }
 
     Outcome<> join(const hw::Gid& gid, hw::QpNum qp);
     Outcome<> leave(const hw::Gid& gid, hw::QpNum qp);
@@ -32,7 +34,7 @@ public:
     u32 group_changes() const { return group_changes_; }
 
     /// The headers for a path, or nothing if its source GID is missing or of the other IP version.
-    std::optional<Route> route(const hw::AddressVector& path, hw::QpNum from, hw::QpNum to) const;
+    std::optional<Route> route(const hw::AddressVector& path, const Qp& from, hw::QpNum to) const;
 
     /// Returns how many packets were taken. While the port is down they are lost.
     u32 transmit(const Burst& burst);
@@ -40,6 +42,8 @@ public:
 
     void receive(const Burst& burst);
     void receive_frame(ConstBytes frame);
+    /// Takes a burst that has passed the faults to its QP.
+    void accept(const Burst& burst);
 
 private:
     struct Address {
@@ -55,7 +59,9 @@ private:
         std::array<hw::QpNum, limits::group_members> members{}; ///< `none` is a free place
     };
 
-    bool up() const { return link_up_ && flags_.has(hw::PortFlag::enabled); }
+    void change_link(bool plugged, bool cut);
+    [[gnu::cold, gnu::noinline]] u32 transmit_with_trouble(const Burst& burst);
+    [[gnu::cold, gnu::noinline]] void drop(const Burst& burst, Counter counter, hw::Cause cause);
     std::span<const Address> addresses() const { return {addresses_.data(), addresses_used_}; }
     const Address* own(const hw::Gid& gid, u16 preferred_vlan) const;
     bool listens_to(const hw::Mac& mac) const;
@@ -66,7 +72,9 @@ private:
 
     Adapter& adapter_;
     hw::Mac mac_;
-    bool link_up_;
+    bool plugged_;
+    bool cut_ = false;
+    bool up_ = false; ///< the link is, and the host has enabled the port
     Flags<hw::PortFlag> flags_{};
     u32 datagram_mtu_ = hw::bytes_in(hw::Mtu::bytes_1024);
     hw::QpNum ethernet_qp_ = hw::QpNum::none;

@@ -47,11 +47,6 @@ void Qp::announce_receives_awake() const {
         responder_.ring().announce(hw::Attention::awake);
 }
 
-void Qp::announce_awake() {
-    if (!std::exchange(announced_awake_, true))
-        requester_.ring().announce(hw::Attention::awake);
-}
-
 bool Qp::fall_asleep() {
     const bool flushing = state() == QpState::error;
     if (adapter_.identity.polls) {
@@ -61,16 +56,27 @@ bool Qp::fall_asleep() {
         requester_.ring().announce(asleep);
         if (flushing)
             responder_.ring().announce(asleep);
-        announced_awake_ = false;
+        announced_ = {};
         store_load_fence();
     }
     const bool sends = state() >= QpState::rts && requester_.grew();
     return !sends && !(flushing && responder_.grew());
 }
 
+bool Qp::turn_away(const Burst& burst) const {
+    if (burst.service != service_ || type == hw::QpType::ethernet)
+        drop(burst, {.cause = Cause::wrong_service, .expected = raw(type)});
+    else if (!receiving())
+        drop(burst, {Cause::qp_not_ready, state()});
+    else
+        drop(burst, {.cause = Cause::wrong_address, .gids = {route_.source, route_.destination}});
+    return false;
+}
+
 bool Qp::receive(const Burst& burst) {
     if (burst.service != service_ || type == hw::QpType::ethernet || !receiving())
-        return false;
+        return turn_away(burst);
+    tally.received_bytes += burst.length;
     if (service_ == Service::ud) {
         responder_.receive_datagram(burst);
         return true;
@@ -79,7 +85,7 @@ bool Qp::receive(const Burst& burst) {
     const Route& route = *burst.route;
     if (route.source != route_.destination || route.destination != route_.source ||
         (route.vlan != route_.vlan && !route_.loopback))
-        return false;
+        return turn_away(burst);
     if (state() == QpState::rtr && !std::exchange(established_, true))
         raise(hw::EventType::qp_established);
 
@@ -99,20 +105,31 @@ bool Qp::receive_frame(ConstBytes frame) {
     return type == hw::QpType::ethernet && receiving() && responder_.receive_frame(frame);
 }
 
+void Qp::offer_overrun(Cq& cq) {
+    if (const auto* fault = adapter_.faults.offer(hw::FaultKind::cq_overrun, this)) {
+        cq.overrun();
+        fail_queue(fault->finding());
+    }
+}
+
+inline bool Qp::complete(Cq& cq, const hw::Completion& completion, ConstBytes extra,
+                         bool solicited) {
+    if (adapter_.faults.any()) [[unlikely]]
+        offer_overrun(cq);
+    if (cq.push(completion, extra, solicited)) [[likely]]
+        return true;
+    fail_queue({.cause = Cause::cq_overrun, .seen = cq.number, .size = cq.capacity()});
+    return false;
+}
+
 bool Qp::complete_send(hw::Completion completion, ConstBytes payload) {
     completion.owner = send_owner_;
-    if (send_cq_->push(completion, payload, false)) [[likely]]
-        return true;
-    fail(hw::EventType::qp_fatal);
-    return false;
+    return complete(*send_cq_, completion, payload, false);
 }
 
 bool Qp::complete_receive(hw::Completion completion, ConstBytes extra, bool solicited) {
     completion.owner = receive_owner_;
-    if (receive_cq_->push(completion, extra, solicited)) [[likely]]
-        return true;
-    fail(hw::EventType::qp_fatal);
-    return false;
+    return complete(*receive_cq_, completion, extra, solicited);
 }
 
 void Qp::fail(std::optional<hw::EventType> event) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cq.hpp"
+#include "journal.hpp"
 #include "responder.hpp"
 
 namespace nohca::firmware {
@@ -39,7 +40,10 @@ public:
 
     // The scheduler
     Turn run();
-    void announce_awake();
+    void announce(hw::Attention watched) {
+        if (std::exchange(announced_, watched) != watched)
+            requester_.ring().announce(watched);
+    }
     /// Tells the host that posts need a wake-up again. False if one came first.
     bool fall_asleep();
     Time last_worked = 0;
@@ -84,11 +88,38 @@ public:
     void check_drained();
     void raise(hw::EventType event);
 
+    // Diagnostics, in qp_diagnostics.cpp
+    struct Tally {
+        u64 sent_bytes;
+        u64 received_bytes;
+        u32 retransmitted_packets;
+        u32 rnr_naks_received;
+        u32 rnr_naks_sent;
+    } tally{};
+
+    hw::QpSummary summary() const;
+    [[gnu::cold]] hw::Incident incident(hw::IncidentKind kind, const hw::Finding& finding) const;
+    /// Records what became of a packet that arrived. Its sender hears of it.
+    [[gnu::cold]] void report(const Burst& packet, hw::IncidentKind kind,
+                              const hw::Finding& finding, hw::CompletionStatus status = {}) const;
+    void drop(const Burst& packet, const hw::Finding& finding) const {
+        report(packet, hw::IncidentKind::dropped, finding);
+    }
+    /// The receiver of this QP's packet has put `incident` into its own journal, `peers`.
+    [[gnu::cold]] void hear_from_peer(hw::Incident incident, const Journal& peers) const;
+    [[gnu::cold]] void report_lost(const Burst& sent, const hw::Finding& finding) const;
+    [[gnu::cold]] void report_flush(u32 requests) const;
+    /// Fails for the sake of a ring or a CQ.
+    [[gnu::cold]] void fail_queue(const hw::Finding& finding);
+
 private:
     Outcome<> validate(Flags<hw::QpField> fields, const hw::QpAttributes& wanted) const;
     void assign(Flags<hw::QpField> fields, const hw::QpAttributes& wanted);
     void enter(hw::QpState next);
     void announce_receives_awake() const;
+    [[gnu::cold, gnu::noinline]] bool turn_away(const Burst& burst) const;
+    bool complete(Cq& cq, const hw::Completion& completion, ConstBytes extra, bool solicited);
+    [[gnu::cold, gnu::noinline]] void offer_overrun(Cq& cq);
 
     Adapter& adapter_;
     Held<Pd> pd_;
@@ -105,7 +136,7 @@ private:
     u8 mtu_shift_ = 12;
     bool established_ = false;
     bool owes_nak_ = false;
-    bool announced_awake_ = false;
+    hw::Attention announced_{}; ///< while it is watched
     u32 naps_ = 0;
 
     Requester requester_;

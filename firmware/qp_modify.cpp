@@ -68,7 +68,7 @@ Outcome<> Qp::modify(Flags<QpField> fields, const hw::QpAttributes& wanted) {
     NOHCA_TRY(validate(fields, wanted));
     if (fields.has(QpField::path)) {
         const auto& peer = fields.has(QpField::remote_qp) ? wanted : attributes_;
-        const std::optional<Route> route = adapter_.port.route(wanted.path, name(), peer.remote_qp);
+        const std::optional<Route> route = adapter_.port.route(wanted.path, *this, peer.remote_qp);
         if (!route)
             return bad_argument(hw::Detail::source_gid);
         route_ = *route;

@@ -61,6 +61,15 @@ const Replies::Reply* Replies::past_atomic(hw::Psn psn) const {
     return nullptr;
 }
 
+void Replies::report(const Reply& read, Cause cause) const {
+    hw::Incident incident =
+        qp_.incident(hw::IncidentKind::request_refused, adapter_.keys.explain(cause));
+    incident.action = hw::action_of(hw::SendOpcode::read);
+    incident.address = read.value;
+    incident.length = read.length;
+    adapter_.journal.record(incident);
+}
+
 /// Sends the next burst of the oldest reply. False if the port has no room.
 bool Replies::send(Reply& reply) {
     Burst burst = qp_.burst(Operation::atomic_acknowledge, reply.psn);
@@ -75,11 +84,13 @@ bool Replies::send(Reply& reply) {
         burst.flags.set(BurstFlag::last, burst.packets == reply.packets);
 
         adapter_.outbound.clear();
-        if (!adapter_.keys.map(reply.key, reply.value, burst.length, qp_.use(Access::remote_read),
-                               adapter_.outbound)) {
+        const Checked<> mapped = adapter_.keys.map(reply.key, reply.value, burst.length,
+                                                   qp_.use(Access::remote_read), adapter_.outbound);
+        if (!mapped) {
             // The key has gone since the request came. A duplicate may well outlive its key.
             ++head_;
             if (!reply.replay) {
+                report(reply, mapped.error());
                 clear();
                 acknowledge(aeth::nak(aeth::Nak::remote_access), reply.psn, reply.msn);
                 qp_.fail_request(hw::EventType::qp_access_error);

@@ -59,6 +59,7 @@ private:
     Reply& queued(u32 index) const { return storage_[index & (capacity() - 1)]; }
     Reply& past(u32 index) const { return storage_[capacity() + (index & (capacity() - 1))]; }
     bool send(Reply& reply);
+    [[gnu::cold, gnu::noinline]] void report(const Reply& read, Cause cause) const;
 
     Adapter& adapter_;
     Qp& qp_;

@@ -13,25 +13,6 @@ constexpr u32 max_pending = 256;
 constexpr u32 steps_per_turn = 32;
 constexpr u32 max_frame = limits::interface_mtu + 18;
 
-/// The status of a request that this adapter itself finds fault with.
-CompletionStatus local_status(SendOpcode opcode, Cause cause) {
-    switch (cause) {
-    case Cause::message_too_long:
-    case Cause::bad_atomic_length:
-        return CompletionStatus::local_length;
-    case Cause::bad_opcode:
-    case Cause::descriptor_changed:
-    case Cause::bad_source_gid:
-    case Cause::no_reads_allowed:
-        return CompletionStatus::local_qp_operation;
-    default:
-        if (hw::is_local(opcode))
-            return CompletionStatus::bind;
-        return cause == Cause::bad_descriptor ? CompletionStatus::local_qp_operation
-                                              : CompletionStatus::local_protection;
-    }
-}
-
 Flags<BurstFlag> closing_flags(const hw::SendHeader& header) {
     Flags<BurstFlag> flags = BurstFlag::last;
     flags.set(BurstFlag::immediate, header.opcode == SendOpcode::send_immediate ||
@@ -107,7 +88,7 @@ bool Requester::admit() {
         return false;
     if (admitted_ == ring_.posted()) {
         if (!ring_.refresh(completed_)) [[unlikely]]
-            qp_.fail(hw::EventType::qp_fatal);
+            qp_.fail_queue({Cause::broken_ring});
         if (admitted_ == ring_.posted())
             return false;
     }
@@ -119,8 +100,6 @@ bool Requester::admit() {
         verdict = vet(descriptor);
     if (verdict && must_wait(header))
         return false;
-    if (verdict && hw::is_local(header.opcode))
-        verdict = change_key(descriptor);
 
     Pending& request = pending_.wrapped(admitted_++);
     request = {.first_psn = next_psn_,
@@ -128,6 +107,13 @@ bool Requester::admit() {
                .opcode = hw::allowed_on(qp_.type, header.opcode) ? header.opcode : SendOpcode::send,
                .signalled = header.flags.has(hw::SendFlag::signalled)};
     fetches_ += hw::fetches(request.opcode) ? 1 : 0;
+    if (adapter_.faults.any() && verdict) [[unlikely]] {
+        offer_to_faults(request);
+        if (halted_)
+            return true;
+    }
+    if (verdict && hw::is_local(header.opcode))
+        verdict = change_key(descriptor);
     if (!verdict)
         condemn(request, verdict.error());
     else if (!hw::is_local(request.opcode))
@@ -234,9 +220,15 @@ Checked<Requester::Step> Requester::transmit_data(const Pending& request, u32 se
     if (!hw::is_datagram(qp_.type))
         return advance_cursor(request, adapter_.port.transmit(burst));
 
+    return transmit_datagram(request, burst);
+}
+
+Checked<Requester::Step> Requester::transmit_datagram(const Pending& request, Burst& burst) {
+    const SendDescriptor& descriptor = adapter_.descriptor;
+    const hw::SendHeader& header = descriptor.header();
     burst.destination_qp = hw::QpNum{raw(header.remote_qp.get()) & raw(hw::QpNum::multicast)};
-    const std::optional<Route> route = adapter_.port.route(descriptor.segment<hw::AddressVector>(),
-                                                           qp_.name(), burst.destination_qp);
+    const std::optional<Route> route =
+        adapter_.port.route(descriptor.segment<hw::AddressVector>(), qp_, burst.destination_qp);
     if (!route)
         return fail(Cause::bad_source_gid);
     burst.route = &*route;
@@ -292,11 +284,13 @@ Requester::Step Requester::advance_cursor(const Pending& request, u32 packets) {
     if (packets == 0)
         return Step::stalled;
     const u32 sent_before = distance(cursor_psn_, unsent_);
-    if (sent_before == 0)
+    if (sent_before == 0) {
         window_.sent(cursor_psn_, adapter_.board.now());
-    else
-        adapter_.counters.add(Counter::retransmitted_packets,
-                              hw::fetches(request.opcode) ? 1 : std::min(packets, sent_before));
+    } else {
+        const u32 again = hw::fetches(request.opcode) ? 1 : std::min(packets, sent_before);
+        adapter_.counters.add(Counter::retransmitted_packets, again);
+        qp_.tally.retransmitted_packets += again;
+    }
 
     cursor_psn_ = cursor_psn_ + packets;
     if (packets > sent_before)
@@ -308,12 +302,6 @@ Requester::Step Requester::advance_cursor(const Pending& request, u32 packets) {
         retire();
     }
     return Step::done;
-}
-
-void Requester::condemn(Pending& request, Cause cause) {
-    request.status = local_status(request.opcode, cause);
-    request.cause = cause;
-    halted_ = true;
 }
 
 void Requester::retire() {
@@ -328,6 +316,7 @@ void Requester::retire() {
             halted_ = false;
             qp_.send_failed();
         } else if (distance(request.first_psn, unacked_) >= request.packets) {
+            qp_.tally.sent_bytes += request.length;
             complete(request);
         } else {
             break;
@@ -368,6 +357,7 @@ Turn Requester::flush(u32 most) {
         request.cause = Cause::qp_in_error;
         complete(request);
     }
+    qp_.report_flush(count);
     return {.worked = count != 0};
 }
 

@@ -2,6 +2,9 @@
 // The sending half of a QP: from descriptors to bursts, and from answers to completions.
 #pragma once
 
+#include <nohca/hw/diagnostics.hpp>
+
+#include "counters.hpp"
 #include "send_descriptor.hpp"
 #include "send_window.hpp"
 #include "timers.hpp"
@@ -51,6 +54,10 @@ public:
     const WorkRing& ring() const { return ring_; }
     hw::Psn next_psn() const { return next_psn_; }
     bool idle() const { return completed_ == admitted_; }
+    hw::Psn unacknowledged() const { return unacked_; }
+    u32 completed() const { return completed_; }
+    u32 outstanding() const { return admitted_ - completed_; }
+    hw::Stall stall() const;
     bool grew() { return ring_.grew(completed_); }
 
     void start(hw::Psn psn);
@@ -79,7 +86,11 @@ private:
     Checked<Step> transmit_data(const Pending& request, u32 sent, u32 room);
     Checked<Step> transmit_fetch(const Pending& request, u32 sent, u32 room);
     Step advance_cursor(const Pending& request, u32 packets);
-    void condemn(Pending& request, Cause cause);
+    Checked<Step> transmit_datagram(const Pending& request, Burst& burst);
+    [[gnu::cold, gnu::noinline]] void offer_to_faults(Pending& request);
+    /// Both take the request's descriptor to be the adapter's current one.
+    [[gnu::cold, gnu::noinline]] void condemn(Pending& request, Cause cause);
+    [[gnu::cold]] hw::Incident failure_of(const Pending& request, const hw::Finding& finding) const;
     void retire();
     bool complete(const Pending& request, ConstBytes payload = {});
 
@@ -91,7 +102,9 @@ private:
     void acknowledge(u32 packets);
     void recover();
     void rewind();
-    void give_up(hw::CompletionStatus status, Cause cause);
+    [[gnu::cold, gnu::noinline]] void give_up(hw::CompletionStatus status, Cause cause,
+                                              const Burst* response = nullptr);
+    [[gnu::cold, gnu::noinline]] void drop(const Burst& response, Counter counter, Cause cause);
     void restart_timer();
     void set_timer();
 

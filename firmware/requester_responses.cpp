@@ -26,7 +26,7 @@ CompletionStatus status_of(aeth::Nak code) {
 
 void Requester::receive(const Burst& response) {
     if (distance(unacked_, response.psn) >= distance(unacked_, unsent_))
-        return adapter_.counters.add(Counter::rx_duplicates, response.packets);
+        return drop(response, Counter::rx_duplicates, Cause::stray_answer);
 
     const hw::Psn before = unacked_;
     if (response.operation == Operation::acknowledge)
@@ -41,7 +41,7 @@ void Requester::receive_acknowledge(const Burst& response) {
     const aeth::Kind kind = aeth::kind_of(response.syndrome);
     const u8 value = aeth::value_of(response.syndrome);
     if (kind == aeth::Kind::reserved)
-        return adapter_.counters.add(Counter::rx_malformed);
+        return drop(response, Counter::rx_malformed, Cause::malformed);
 
     // A NAK acknowledges what comes before its PSN; an ACK, its PSN too.
     const bool reached = acknowledge_before(response.psn + (kind == aeth::Kind::ack ? 1 : 0));
@@ -66,6 +66,7 @@ void Requester::receive_acknowledge(const Burst& response) {
 
 void Requester::receive_rnr_nak(u8 timer) {
     adapter_.counters.add(Counter::rx_rnr_naks);
+    ++qp_.tally.rnr_naks_received;
     if (rnr_waiting_)
         return;
     const u8 allowed = qp_.attributes().rnr_retry;
@@ -84,7 +85,7 @@ void Requester::receive_data(const Burst& response) {
     if (!qp_.sending())
         return;
     if (!reached) {
-        adapter_.counters.add(Counter::rx_out_of_sequence, response.packets);
+        drop(response, Counter::rx_out_of_sequence, Cause::out_of_sequence);
         if (!std::exchange(gap_reported_, true))
             recover();
         return;
@@ -101,7 +102,7 @@ void Requester::receive_data(const Burst& response) {
                   response.length ==
                       std::min(request.length - offset, response.packets * qp_.mtu());
     if (!expected)
-        return give_up(CompletionStatus::bad_response, Cause::unexpected_response);
+        return give_up(CompletionStatus::bad_response, Cause::unexpected_response, &response);
 
     if (const Checked<> stored = store_data(response, offset); !stored)
         condemn(request, stored.error());
@@ -175,12 +176,6 @@ void Requester::recover() {
 void Requester::rewind() {
     cursor_ = completed_;
     cursor_psn_ = unacked_;
-}
-
-void Requester::give_up(CompletionStatus status, Cause cause) {
-    oldest().status = status;
-    oldest().cause = cause;
-    retire();
 }
 
 void Requester::restart_timer() {

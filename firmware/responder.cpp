@@ -24,14 +24,15 @@ void Responder::receive_reliable(const Burst& request) {
     if (ahead > hw::psn_mask / 2)
         return receive_duplicate(request);
     if (ahead != 0) {
-        adapter_.counters.add(Counter::rx_out_of_sequence, request.packets);
+        drop_for_psn(request, Counter::rx_out_of_sequence);
         return receive_out_of_order(ahead);
     }
 
     strayed_.reset();
+    not_ready_ = false;
     const Verdict verdict = execute(request);
     if (!verdict) [[unlikely]]
-        return refuse(verdict.error());
+        return refuse(request, verdict.error());
     if (request.operation == Operation::send || request.operation == Operation::write)
         replies.acknowledge(aeth::ack, expected_ - 1, msn_);
 }
@@ -45,7 +46,7 @@ void Responder::receive_out_of_order(u32 ahead) {
 }
 
 void Responder::receive_duplicate(const Burst& request) {
-    adapter_.counters.add(Counter::rx_duplicates, request.packets);
+    drop_for_psn(request, Counter::rx_duplicates);
     const u32 behind = distance(request.psn, expected_);
     switch (request.operation) {
     case Operation::read_request:
@@ -83,19 +84,20 @@ void Responder::receive_unreliable(const Burst& request) {
     const Verdict verdict = execute(request);
     if (verdict)
         return;
+    const Complaint complaint = verdict.error();
+    if (complaint.objection == Objection::not_ready)
+        adapter_.counters.add(Counter::rx_no_receive);
+    discard(request, complaint,
+            complaint.objection == Objection::operation ||
+                complaint.cause == Cause::receive_too_short);
     message_.reset();
     expected_ = request.psn + request.packets;
-    const Fault fault = verdict.error();
-    if (fault.objection == Objection::not_ready)
-        adapter_.counters.add(Counter::rx_no_receive);
-    else if (fault.objection == Objection::operation || fault.cause == Cause::receive_too_short)
-        qp_.fail(abandon_receive(fault) ? std::nullopt : std::optional(hw::EventType::qp_fatal));
 }
 
 Responder::Verdict Responder::check_form(const Burst& request) const {
     if (request.first() ? message_.has_value()
                         : !message_ || message_->operation != request.operation) [[unlikely]]
-        return fail(Fault{Objection::invalid, Cause::bad_sequence_of_opcodes});
+        return fail(Complaint{Objection::invalid, Cause::bad_sequence_of_opcodes});
 
     // Every packet but a message's last is full, and only a message's first may be empty.
     const u32 mtu = qp_.mtu();
@@ -103,13 +105,13 @@ Responder::Verdict Responder::check_form(const Burst& request) const {
                                            (request.length != 0 || request.first())
                                      : request.length == request.packets * mtu;
     if (!fits || (request.packets > 1 && request.mtu != mtu)) [[unlikely]]
-        return fail(Fault{Objection::invalid, Cause::bad_packet_length});
+        return fail(Complaint{Objection::invalid, Cause::bad_packet_length});
     return {};
 }
 
 Responder::Verdict Responder::check_right(Access access) const {
     if (!qp_.attributes().access.get().has(access)) [[unlikely]]
-        return fail(Fault{Objection::invalid, Cause::qp_lacks_access});
+        return fail(Complaint{Objection::invalid, Cause::qp_lacks_access});
     return {};
 }
 
@@ -150,13 +152,13 @@ Replies::Reply Responder::read_reply(const Burst& request) const {
 Responder::Verdict Responder::execute_read(const Burst& request) {
     NOHCA_TRY(check_right(Access::remote_read));
     if (request.total_length > hw::max_message)
-        return fail(Fault{Objection::invalid, Cause::message_too_long});
+        return fail(Complaint{Objection::invalid, Cause::message_too_long});
     if (!replies.make_room())
-        return fail(Fault{Objection::invalid, Cause::too_many_reads});
+        return fail(Complaint{Objection::invalid, Cause::too_many_reads});
     const Checked<> allowed = adapter_.keys.check(
         request.key, request.address, request.total_length, qp_.use(Access::remote_read));
     if (!allowed)
-        return fail(Fault{Objection::access, allowed.error()});
+        return fail(Complaint{Objection::access, allowed.error()});
 
     ++msn_;
     const Replies::Reply reply = read_reply(request);
@@ -177,15 +179,15 @@ void Responder::confirm(const Burst& request) {
 
 Responder::Verdict Responder::execute_flush(const Burst& request) {
     if (!replies.make_room())
-        return fail(Fault{Objection::invalid, Cause::too_many_reads});
+        return fail(Complaint{Objection::invalid, Cause::too_many_reads});
     if (request.placement != hw::FlushSegment::global)
-        return fail(Fault{Objection::access, Cause::key_lacks_access});
+        return fail(Complaint{Objection::access, Cause::bad_opcode});
     const Use use = qp_.use(Access::flush);
     Checked<> allowed = adapter_.keys.check(request.key, use);
     if (allowed && request.selectivity == 0)
         allowed = adapter_.keys.check(request.key, request.address, request.total_length, use);
     if (!allowed)
-        return fail(Fault{Objection::access, allowed.error()});
+        return fail(Complaint{Objection::access, allowed.error()});
     // Earlier writes were this CPU's own stores.
     store_load_fence();
     confirm(request);
@@ -194,7 +196,7 @@ Responder::Verdict Responder::execute_flush(const Burst& request) {
 
 Responder::Verdict Responder::execute_atomic_write(const Burst& request) {
     if (request.length != sizeof(u64) || request.total_length != sizeof(u64))
-        return fail(Fault{Objection::invalid, Cause::bad_packet_length});
+        return fail(Complaint{Objection::invalid, Cause::bad_packet_length});
     u64* word = NOHCA_TRY(map_word(request, Access::remote_write));
     u64 value = 0;
     GatherReader(request.payload).copy_to(bytes_of(value));
@@ -204,22 +206,22 @@ Responder::Verdict Responder::execute_atomic_write(const Burst& request) {
 }
 
 /// The target of an atomic operation, once it is certain that the operation can be answered.
-std::expected<u64*, Responder::Fault> Responder::map_word(const Burst& request, Access access) {
+std::expected<u64*, Responder::Complaint> Responder::map_word(const Burst& request, Access access) {
     NOHCA_TRY(check_right(access));
     if (request.address % sizeof(u64) != 0)
-        return fail(Fault{Objection::invalid, Cause::misaligned_atomic});
+        return fail(Complaint{Objection::invalid, Cause::misaligned_atomic});
     if (!replies.make_room())
-        return fail(Fault{Objection::invalid, Cause::too_many_reads});
+        return fail(Complaint{Objection::invalid, Cause::too_many_reads});
     Pieces& target = adapter_.inbound;
     target.clear();
     const Checked<> mapped =
         adapter_.keys.map(request.key, request.address, sizeof(u64), qp_.use(access), target);
     if (!mapped)
-        return fail(Fault{Objection::access, mapped.error()});
+        return fail(Complaint{Objection::access, mapped.error()});
     // A zero-based key can put an aligned address on a word that is not.
     std::byte* place = target.gather()[0].data();
     if (reinterpret_cast<std::uintptr_t>(place) % sizeof(u64) != 0)
-        return fail(Fault{Objection::invalid, Cause::misaligned_atomic});
+        return fail(Complaint{Objection::invalid, Cause::misaligned_atomic});
     return reinterpret_cast<u64*>(place);
 }
 
@@ -238,28 +240,6 @@ Responder::Verdict Responder::execute_atomic(const Burst& request) {
         {.value = little(stored), .psn = request.psn, .packets = 1, .msn = ++msn_, .atomic = true});
     expected_ = expected_ + 1;
     return {};
-}
-
-void Responder::refuse(Fault fault) {
-    if (fault.objection == Objection::not_ready) {
-        adapter_.counters.add(Counter::tx_rnr_naks);
-        replies.acknowledge(aeth::rnr_nak(qp_.attributes().min_rnr_timer), expected_, msn_);
-        strayed_ = 0;
-        return;
-    }
-
-    struct Answer {
-        aeth::Nak nak;
-        hw::EventType event;
-    };
-    const Answer answer = fault.objection == Objection::invalid
-                              ? Answer{aeth::Nak::invalid_request, hw::EventType::qp_request_error}
-                          : fault.objection == Objection::access
-                              ? Answer{aeth::Nak::remote_access, hw::EventType::qp_access_error}
-                              : Answer{aeth::Nak::remote_operation, hw::EventType::qp_fatal};
-    replies.acknowledge(aeth::nak(answer.nak), expected_, msn_);
-    // The owner learns of it once: by the receive that failed, or else by an event.
-    qp_.fail_request(abandon_receive(fault) ? std::nullopt : std::optional(answer.event));
 }
 
 } // namespace nohca::firmware

@@ -36,12 +36,12 @@ private:
     /// Why a request was not carried out. Each has its own answer to the peer.
     enum class Objection : u8 { not_ready, invalid, access, operation };
 
-    struct Fault {
+    struct Complaint {
         Objection objection;
         Cause cause;
     };
 
-    using Verdict = std::expected<void, Fault>;
+    using Verdict = std::expected<void, Complaint>;
 
     /// The send or write that has begun and not ended.
     struct Message {
@@ -61,21 +61,29 @@ private:
     Verdict execute_atomic(const Burst& request);
     Verdict execute_flush(const Burst& request);
     Verdict execute_atomic_write(const Burst& request);
-    std::expected<u64*, Fault> map_word(const Burst& request, Access access);
+    std::expected<u64*, Complaint> map_word(const Burst& request, Access access);
     void confirm(const Burst& request);
     Replies::Reply empty_reply(const Burst& request) const;
     Replies::Reply read_reply(const Burst& request) const;
-    void refuse(Fault fault);
+
+    // What is not carried out, in responder_refusals.cpp
+    [[gnu::cold, gnu::noinline]] void refuse(const Burst& request, Complaint complaint);
+    /// For a request that gets no answer. With `fatal`, the QP fails.
+    [[gnu::cold, gnu::noinline]] void discard(const Burst& request, Complaint complaint,
+                                              bool fatal);
+    [[gnu::cold, gnu::noinline]] void drop_for_psn(const Burst& request, Counter counter);
+    hw::Finding explain(const Burst& request, Complaint complaint) const;
+    bool abandon(const Burst& request, Complaint complaint);
 
     Verdict execute_send(const Burst& request, Message& message);
     Verdict execute_write(const Burst& request, Message& message);
     Verdict claim();
     Verdict map_receive(u32 offset, u32 length);
     Verdict deliver_alone(ConstBytes header, Gather payload, u32 length);
+    bool is_fatal_alone(Complaint complaint) const;
     Use receive_use() const;
     hw::Completion completion_for(const Burst& request, u32 length) const;
     bool complete(hw::Completion completion, ConstBytes extra, bool solicited);
-    bool abandon_receive(Fault fault);
     void flush_receive();
 
     Adapter& adapter_;
@@ -89,6 +97,7 @@ private:
     u32 msn_ = 0;
     /// Set while the peer has been told to go back: how far ahead its last packet was.
     std::optional<u32> strayed_;
+    bool not_ready_ = false; ///< the latest request in order got an RNR NAK
     bool last_wqe_reported_ = false;
 };
 

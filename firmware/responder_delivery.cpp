@@ -24,14 +24,16 @@ Use Responder::receive_use() const {
 /// Makes sure that a receive is held. One that a lost message left behind is used again.
 Responder::Verdict Responder::claim() {
     if (!receive_.held) {
+        if (adapter_.faults.any() && adapter_.faults.offer(hw::FaultKind::rnr, &qp_)) [[unlikely]]
+            return fail(Complaint{Objection::not_ready, Cause::injected});
         const Taken taken = srq_ ? srq_->take(receive_) : queue_.take(receive_, false);
         if (taken == Taken::none)
-            return fail(Fault{Objection::not_ready, Cause::none});
+            return fail(Complaint{Objection::not_ready, Cause::no_receive});
         if (taken == Taken::broken) [[unlikely]]
-            return fail(Fault{Objection::operation, Cause::bad_descriptor});
+            return fail(Complaint{Objection::operation, Cause::bad_descriptor});
     }
     if (receive_.malformed) [[unlikely]]
-        return fail(Fault{Objection::operation, Cause::bad_descriptor});
+        return fail(Complaint{Objection::operation, Cause::bad_descriptor});
     return {};
 }
 
@@ -42,13 +44,13 @@ Responder::Verdict Responder::map_receive(u32 offset, u32 length) {
     if (mapped) [[likely]]
         return {};
     const bool too_short = mapped.error() == Cause::receive_too_short;
-    return fail(Fault{too_short ? Objection::invalid : Objection::operation, mapped.error()});
+    return fail(Complaint{too_short ? Objection::invalid : Objection::operation, mapped.error()});
 }
 
 Responder::Verdict Responder::execute_send(const Burst& request, Message& message) {
     NOHCA_TRY(claim());
     if (request.length > hw::max_message - message.received) [[unlikely]]
-        return fail(Fault{Objection::invalid, Cause::receive_too_short});
+        return fail(Complaint{Objection::invalid, Cause::receive_too_short});
 
     GatherReader source(request.payload);
     std::array<std::byte, hw::payload_capacity(hw::large_entry)> storage;
@@ -71,12 +73,12 @@ Responder::Verdict Responder::execute_send(const Burst& request, Message& messag
     if (request.flags.has(BurstFlag::invalidate)) {
         const Checked<> invalidated = adapter_.keys.invalidate(request.key, qp_.use(), true);
         if (!invalidated)
-            return fail(Fault{Objection::access, invalidated.error()});
+            return fail(Complaint{Objection::access, invalidated.error()});
         completion.flags.set(CompletionFlag::invalidated);
         completion.immediate = std::bit_cast<hw::Immediate>(Le<hw::Key>(request.key));
     }
     if (!complete(completion, in_entry, request.flags.has(BurstFlag::solicited)))
-        return fail(Fault{Objection::operation, Cause::none});
+        return fail(Complaint{Objection::operation, Cause::cq_overrun});
     return {};
 }
 
@@ -85,7 +87,7 @@ Responder::Verdict Responder::execute_write(const Burst& request, Message& messa
     const u32 left = message.total_length - message.received;
     if (message.total_length > hw::max_message ||
         (request.last() ? request.length != left : request.length >= left)) [[unlikely]]
-        return fail(Fault{Objection::invalid, Cause::bad_packet_length});
+        return fail(Complaint{Objection::invalid, Cause::bad_packet_length});
     const bool notifies = request.last() && request.flags.has(BurstFlag::immediate);
     if (notifies)
         NOHCA_TRY(claim());
@@ -100,33 +102,29 @@ Responder::Verdict Responder::execute_write(const Burst& request, Message& messa
         allowed = adapter_.keys.map(message.key, message.address + message.received, request.length,
                                     use, adapter_.inbound);
     if (!allowed) [[unlikely]]
-        return fail(Fault{Objection::access, allowed.error()});
+        return fail(Complaint{Objection::access, allowed.error()});
 
     GatherReader source(request.payload);
     adapter_.inbound.fill_from(source);
     message.received += request.length;
     if (notifies && !complete(completion_for(request, message.received), {},
                               request.flags.has(BurstFlag::solicited)))
-        return fail(Fault{Objection::operation, Cause::none});
+        return fail(Complaint{Objection::operation, Cause::cq_overrun});
     return {};
 }
 
-/// Fills a receive with a whole message, or drops the message. A QP of the kernel's that anyone on
-/// the network can reach must survive one that is too long, and keeps its receive for the next.
+/// A QP of the kernel's that anyone on the network can reach must survive a message that is too
+/// long, and keeps its receive for the next.
+bool Responder::is_fatal_alone(Complaint complaint) const {
+    return complaint.objection == Objection::operation ||
+           (complaint.objection == Objection::invalid && qp_.type == hw::QpType::ud);
+}
+
+/// Fills a receive with a whole message.
 Responder::Verdict Responder::deliver_alone(ConstBytes header, Gather payload, u32 length) {
     const auto header_size = static_cast<u32>(header.size());
-    Verdict verdict = claim();
-    if (verdict)
-        verdict = map_receive(0, header_size + length);
-    if (!verdict) {
-        const Fault fault = verdict.error();
-        if (fault.objection == Objection::operation ||
-            (fault.objection == Objection::invalid && qp_.type == hw::QpType::ud))
-            qp_.fail(abandon_receive(fault) ? std::nullopt
-                                            : std::optional(hw::EventType::qp_fatal));
-        return verdict;
-    }
-
+    NOHCA_TRY(claim());
+    NOHCA_TRY(map_receive(0, header_size + length));
     if (!header.empty()) {
         GatherReader target(adapter_.inbound.gather());
         for (ConstBytes rest = header; !rest.empty();) {
@@ -143,11 +141,19 @@ Responder::Verdict Responder::deliver_alone(ConstBytes header, Gather payload, u
 
 void Responder::receive_datagram(const Burst& datagram) {
     if (datagram.qkey != qp_.attributes().qkey)
+    {
+        qp_.drop(datagram, {.cause = Cause::wrong_qkey,
+                            .seen = datagram.qkey,
+                            .expected = qp_.attributes().qkey});
         return adapter_.counters.add(Counter::rx_bad_keys);
+    }
     if (datagram.length > hw::bytes_in(hw::Mtu::bytes_4096))
-        return adapter_.counters.add(Counter::rx_malformed);
-    if (!deliver_alone(roce::grh_of(datagram), datagram.payload, datagram.length))
+        return adapter_.count_rejected(roce::Reject::malformed);
+    const Verdict verdict = deliver_alone(roce::grh_of(datagram), datagram.payload, datagram.length);
+    if (!verdict) {
+        discard(datagram, verdict.error(), is_fatal_alone(verdict.error()));
         return adapter_.counters.add(Counter::rx_no_receive);
+    }
 
     const Route& route = *datagram.route;
     const hw::DatagramSource source{.mac = route.source_mac,
@@ -163,8 +169,14 @@ bool Responder::receive_frame(ConstBytes frame) {
     // A gather list is only ever read.
     const Bytes piece{const_cast<std::byte*>(frame.data()), frame.size()};
     const auto length = static_cast<u32>(frame.size());
-    return length <= max_burst_bytes && deliver_alone({}, {&piece, 1}, length) &&
-           complete({.byte_count = length, .opcode = hw::CompletionOpcode::receive}, {}, false);
+    if (length > max_burst_bytes)
+        return false;
+    const Verdict verdict = deliver_alone({}, {&piece, 1}, length);
+    if (verdict)
+        return complete({.byte_count = length, .opcode = hw::CompletionOpcode::receive}, {}, false);
+    const Route nowhere{};
+    discard({.route = &nowhere, .length = length}, verdict.error(), is_fatal_alone(verdict.error()));
+    return false;
 }
 
 hw::Completion Responder::completion_for(const Burst& request, u32 length) const {
@@ -189,24 +201,6 @@ bool Responder::complete(hw::Completion completion, ConstBytes extra, bool solic
     return qp_.complete_receive(completion, extra, solicited);
 }
 
-/// Completes the receive that a failed request was using. False if there is none.
-bool Responder::abandon_receive(Fault fault) {
-    if (!receive_.held)
-        return false;
-    CompletionStatus status = CompletionStatus::local_protection;
-    if (fault.cause == Cause::receive_too_short)
-        status = CompletionStatus::local_length;
-    else if (fault.cause == Cause::bad_descriptor)
-        status = CompletionStatus::local_qp_operation;
-    else if (fault.objection == Objection::access)
-        status = CompletionStatus::local_access;
-    else if (fault.objection == Objection::invalid)
-        status = CompletionStatus::remote_invalid_request;
-    complete({.opcode = hw::CompletionOpcode::receive, .status = status, .cause = fault.cause}, {},
-             false);
-    return true;
-}
-
 void Responder::flush_receive() {
     complete({.opcode = hw::CompletionOpcode::receive,
               .status = CompletionStatus::flushed,
@@ -223,6 +217,7 @@ Turn Responder::flush() {
     }
     if (srq_ && !std::exchange(last_wqe_reported_, true))
         qp_.raise(hw::EventType::qp_last_wqe);
+    qp_.report_flush(count);
     return {.worked = count != 0};
 }
 

@@ -22,12 +22,12 @@ public:
     void resume();
     u32 resumptions() const { return resumptions_; }
 
-    /// Gives some QPs a turn each. A QP sleeps when it has done nothing for `watch_time`.
-    Activity run(Time watch_time);
+    /// Gives some QPs a turn each. A QP sleeps when it has done nothing for the watch's time.
+    Activity run(Watch watch);
     bool has_work() const { return woken_ || !awake_.empty(); }
 
 private:
-    bool take_turn(Qp& qp, Time watch_time);
+    bool take_turn(Qp& qp, Watch watch);
 
     Board& board_;
     Counters& counters_;

@@ -107,6 +107,18 @@ public:
         return {};
     }
 
+    /// The first object at or after a place in the table, which then moves past it.
+    T* next_from(u32& place) const {
+        while (place < slot_count) {
+            const Leaf* leaf = leaves_[leaf_index(place)];
+            T* object = occupant(place);
+            place = leaf ? place + 1 : align_up(place + 1, leaf_size);
+            if (object)
+                return object;
+        }
+        return nullptr;
+    }
+
     /// `visit` may erase the object that it is given.
     void for_each(auto visit) {
         for (Leaf*& leaf : leaves_) {

@@ -13,8 +13,8 @@ string(REGEX MATCH "[0-9]+" private_abi "${private_abi}")
 # It is loaded into every verbs program, so it brings no C++ run time. `-z defs` proves that.
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
-add_library(provider SHARED uverbs.c context.cpp cq.cpp domain.cpp memory.cpp poll.cpp post.cpp
-                            post_ex.cpp qp.cpp srq.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(provider SHARED uverbs.c ${sources})
 set_target_properties(provider PROPERTIES OUTPUT_NAME nohca-rdmav${private_abi} LINKER_LANGUAGE C
                       C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
 set_source_files_properties(uverbs.c PROPERTIES COMPILE_OPTIONS "-isystem;${RDMA_CORE_PRIVATE}")

@@ -20,7 +20,8 @@ Context::Context(ibv_context* context, const nohca_ib_alloc_ucontext_resp& answe
       limits{.max_cq_depth = answer.limits.max_cq_depth,
              .max_work_depth = answer.limits.max_work_depth,
              .max_sges = answer.limits.max_sges,
-             .max_inline = answer.limits.max_inline} {
+             .max_inline = answer.limits.max_inline},
+      diagnostics(context) {
     static_assert(offsetof(nohca_ib_status, alive) == 0);
 }
 
@@ -41,7 +42,7 @@ Result<nohcadv_backoff> backoff_from_environment() {
 
 Result<Context*> open_context(ibv_context* ibv, const nohca_ib_alloc_ucontext_resp& answer) {
     const nohcadv_backoff backoff = NOHCA_TRY(backoff_from_environment());
-    ibv_device_attr_ex device;
+    ibv_device_attr_ex device{};
     nohca_ib_query_device_resp unused;
     NOHCA_TRY(checked(nohca_cmd_query_device(ibv, &device, &unused)));
     auto owners = NOHCA_TRY(Array<queues::Owner>::create(
@@ -55,6 +56,7 @@ Result<Context*> open_context(ibv_context* ibv, const nohca_ib_alloc_ucontext_re
     auto context = NOHCA_TRY(
         make<Context>(ibv, answer, std::move(status), std::move(doorbell), std::move(owners)));
     context->default_backoff = backoff;
+    NOHCA_TRY(context->diagnostics.read_environment());
     return context.release();
 }
 

@@ -2,6 +2,7 @@
 // An open device: its limits, its status page and its doorbell.
 #pragma once
 
+#include "diagnostics.hpp"
 #include "memory.hpp"
 
 namespace nohca::provider {
@@ -25,6 +26,7 @@ struct Context : Object {
     Flags<hw::Feature> features;
     hw::Limits limits; ///< only those that sizing reads
     nohcadv_backoff default_backoff = NOHCADV_BACKOFF_OFF;
+    Diagnostics diagnostics;
 };
 
 } // namespace nohca::provider

@@ -132,6 +132,8 @@ int nohca_resize_cq(ibv_cq* cq, int entries) {
 int nohca_req_notify_cq(ibv_cq* cq, int solicited_only) {
     Cq& self = Cq::from(cq);
     self.queue.arm(solicited_only != 0 ? hw::ArmKind::solicited : hw::ArmKind::next);
+    self.device.shared.note_sleeper();
+    self.device.shared.catch_up();
     if (self.device.shared.alive().load() == 0 && may_be_pending(self)) [[unlikely]]
         self.announce_flush();
     return 0;
@@ -163,6 +165,7 @@ int nohcadv_take_cq(ibv_cq* cq, nohcadv_cq_ring* ring) {
         return EOPNOTSUPP;
     Cq& self = Cq::from(cq);
     self.refuse_polls();
+    self.device.shared.note_sleeper();
     const u32 consumer = self.queue.take_over();
     auto* record = static_cast<hw::CompletionRecord*>(self.ring.data());
     *ring = {.entries = record + 1,

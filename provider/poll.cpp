@@ -116,6 +116,15 @@ u64 read_wall_clock(ibv_cq_ex* cq) {
     wc.dlid_path_bits = 0;
 }
 
+template <u32 entry_size>
+[[gnu::always_inline]] inline bool take(Cq& cq, Polled& polled) {
+    if (!cq.queue.next<entry_size>(polled))
+        return false;
+    if (polled.entry->status != hw::CompletionStatus::success) [[unlikely]]
+        cq.device.diagnostics.notice_error(Polled(polled));
+    return true;
+}
+
 [[gnu::always_inline]] inline void sleep_for(u32 nanoseconds) {
     if (nanoseconds == 0)
         return;
@@ -139,7 +148,8 @@ struct Poller {
     [[gnu::always_inline]] static void give_up(Cq& cq) {
         const u32 sleep_ns = cq.backoff.after_poll<variant.backoff>(false);
         unlock(cq);
-        sleep_for(sleep_ns);
+        if (!cq.device.shared.catch_up())
+            sleep_for(sleep_ns);
     }
 
     [[gnu::always_inline]] static void end(ibv_cq_ex* ibv) {
@@ -160,7 +170,7 @@ struct Poller {
 
     [[gnu::noinline]] static int drain(Cq& cq, int most, ibv_wc* wc) {
         int count = 0;
-        for (Polled polled; count < most && cq.queue.next<variant.entry_size>(polled); ++count)
+        for (Polled polled; count < most && take<variant.entry_size>(cq, polled); ++count)
             decode(cq, polled, wc[count]);
         if (count == 0) [[unlikely]]
             give_up(cq);
@@ -170,7 +180,7 @@ struct Poller {
     }
 
     [[gnu::always_inline]] static bool advance(Cq& cq) {
-        if (!cq.queue.next<variant.entry_size>(cq.current))
+        if (!take<variant.entry_size>(cq, cq.current))
             return false;
         cq.wr_id = cq.current.id;
         cq.status = status_of(cq.current);

@@ -128,12 +128,44 @@ Result<> add_bind(SendQueue& queue, ibv_mw& window, const ibv_mw_bind& bind) {
 
 } // namespace
 
+int Qp::refuse_post(hw::Action post, int error, queues::Sges sges, bool is_inline) {
+    // Some programs post until the queue is full, all day long.
+    if (error == ENOMEM && was_full.exchange(true))
+        return error;
+    const bool sends = post == hw::Action::post_send;
+    const queues::WorkQueue<Host>& queue =
+        sends ? static_cast<queues::WorkQueue<Host>&>(pair.send()) : pair.receive();
+    const hw::QpState state{static_cast<u8>(ex.qp_base.state)};
+    const auto count = static_cast<u32>(sges.size());
+
+    hw::Finding finding{};
+    if (error == ENOMEM) {
+        finding = {.cause = hw::Cause::queue_full, .expected = queue.depth()};
+    } else if (state < (sends ? hw::QpState::rts : hw::QpState::init)) {
+        finding = {hw::Cause::queue_not_ready, state};
+    } else if (!is_inline && count > queue.max_sges()) {
+        finding = {.cause = hw::Cause::too_many_sges, .seen = count, .expected = queue.max_sges()};
+    } else if (is_inline && static_cast<i32>(count) > 0) {
+        u32 bytes = 0;
+        for (const queues::Sge& sge : sges)
+            bytes += sge.length;
+        if (const u32 most = pair.send().max_inline(); bytes > most)
+            finding = {.cause = hw::Cause::inline_too_long, .seen = bytes, .expected = most};
+    }
+    Context::from(ex.qp_base.context)
+        .diagnostics.report({.qp = queue.qp(), .action = post, .finding = finding}, error);
+    return error;
+}
+
 int nohca_post_send(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
     Qp& self = Qp::from(qp);
     self.begin_post(self.pair.send());
     const int error = add_all(self.pair.send(), wr, bad_wr);
     self.end_post(self.pair.send(), qp->send_cq);
-    return error;
+    if (error == 0) [[likely]]
+        return 0;
+    return self.refuse_post(hw::Action::post_send, error, sges_of(**bad_wr),
+                            ((*bad_wr)->send_flags & IBV_SEND_INLINE) != 0);
 }
 
 int nohca_post_recv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
@@ -141,7 +173,7 @@ int nohca_post_recv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
     self.begin_post(self.pair.receive());
     const int error = add_all(self.pair.receive(), wr, bad_wr);
     self.end_post(self.pair.receive(), qp->recv_cq);
-    return error;
+    return error == 0 ? 0 : self.refuse_post(hw::Action::post_receive, error, sges_of(**bad_wr));
 }
 
 int nohca_post_srq_recv(ibv_srq* srq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {

@@ -59,7 +59,7 @@ int wr_complete(ibv_qp_ex* ibv) {
     if (qp.batch.error != 0 || qp.batch.lacks_address) [[unlikely]] {
         const int error = qp.batch.error != 0 ? qp.batch.error : EINVAL;
         wr_abort(ibv);
-        return error;
+        return qp.refuse_post(hw::Action::post_send, error);
     }
     qp.end_post(qp.pair.send(), ibv->qp_base.send_cq);
     return 0;

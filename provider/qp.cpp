@@ -104,6 +104,26 @@ Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attr) {
     return &qp.release()->ex.qp_base;
 }
 
+void report_modify(ibv_qp& qp, const ibv_qp_attr& attr, int mask, int error) {
+    Diagnostics& diagnostics = Context::from(qp.context).diagnostics;
+    const hw::QpType type{static_cast<u8>(qp.qp_type)};
+    const hw::QpState from{static_cast<u8>(qp.state)};
+    const auto fields = Flags<hw::QpField>::from_bits(static_cast<u32>(mask));
+    const hw::QpState to =
+        fields.has(hw::QpField::state) ? hw::QpState{static_cast<u8>(attr.qp_state)} : from;
+
+    hw::Incident refusal{.qp = hw::QpNum{qp.qp_num}, .action = hw::Action::modify_qp};
+    if (!hw::transition_allowed(type, from, to, fields))
+        refusal.finding = {.cause = hw::Cause::bad_transition,
+                           .state = from,
+                           .seen = fields.bits(),
+                           .expected = raw(to),
+                           .size = raw(type)};
+    else if (fields.has(hw::QpField::path))
+        return diagnostics.report(refusal, error, attr.ah_attr);
+    diagnostics.report(refusal, error);
+}
+
 } // namespace
 
 ibv_qp* nohca_create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
@@ -127,7 +147,9 @@ ibv_qp* nohca_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) {
 
 int nohca_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
     const int error = nohca_cmd_modify_qp(qp, attr, mask);
-    if (error == 0 && (mask & IBV_QP_STATE) != 0)
+    if (error != 0)
+        report_modify(*qp, *attr, mask, error);
+    else if ((mask & IBV_QP_STATE) != 0)
         Qp::from(qp).pair.enter(static_cast<hw::QpState>(attr->qp_state));
     return error;
 }

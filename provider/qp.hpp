@@ -40,12 +40,17 @@ struct Qp : nohca_qp_base, Object {
             Cq::from(cq).announce_flush();
     }
 
+    /// Tells the adapter why a post has failed, and returns the error. The request has `sges`.
+    [[gnu::cold, gnu::noinline]] int refuse_post(hw::Action post, int error, queues::Sges sges = {},
+                                                 bool is_inline = false);
+
     Use<Pd> domain;
     Use<Srq> srq;
     Pages rings;
     Array<queues::Shadow> shadows;
     const Shared<u32>& alive;
     bool locked;
+    std::atomic<bool> was_full = false;
     Batch batch{};
     queues::QueuePair<Host> pair;
 };

@@ -82,7 +82,7 @@ int nohca_cmd_query_device(struct ibv_context* context, struct ibv_device_attr_e
 }
 
 static int query_port(struct ibv_context* context, uint8_t port, struct ibv_port_attr* attr) {
-    struct ibv_query_port command;
+    struct ibv_query_port command = {};
     return ibv_cmd_query_port(context, port, attr, &command, sizeof(command));
 }
 
@@ -93,11 +93,20 @@ void nohca_cmd_wake(struct ibv_context* context, uint32_t wake) {
     execute_ioctl(context, command);
 }
 
+int nohca_cmd_diagnose(struct ibv_context* context, uint16_t opcode, const void* command,
+                       size_t length, void* reply, size_t reply_length) {
+    DECLARE_COMMAND_BUFFER(call, NOHCA_IB_OBJECT_DIAGNOSTICS, NOHCA_IB_METHOD_DIAGNOSE, 3);
+    fill_attr_in_uint32(call, NOHCA_IB_ATTR_DIAGNOSE_OPCODE, opcode);
+    fill_attr_in(call, NOHCA_IB_ATTR_DIAGNOSE_COMMAND, command, length);
+    fill_attr_out(call, NOHCA_IB_ATTR_DIAGNOSE_REPLY, reply, reply_length);
+    return execute_ioctl(context, call);
+}
+
 // PDs, keys and addresses
 
 int nohca_cmd_alloc_pd(struct ibv_context* context, struct ibv_pd* pd) {
-    struct ibv_alloc_pd command;
-    struct ib_uverbs_alloc_pd_resp response;
+    struct ibv_alloc_pd command = {};
+    struct ib_uverbs_alloc_pd_resp response = {};
     return ibv_cmd_alloc_pd(context, pd, &command, sizeof(command), &response, sizeof(response));
 }
 
@@ -107,19 +116,21 @@ int nohca_cmd_dealloc_pd(struct ibv_pd* pd) {
 
 static struct ibv_mr* reg_mr(struct ibv_pd* pd, void* address, size_t length, uint64_t iova,
                              int access) {
-    struct ibv_reg_mr command;
-    struct ib_uverbs_reg_mr_resp response;
+    struct ibv_reg_mr command = {};
+    struct ib_uverbs_reg_mr_resp response = {};
     struct verbs_mr* mr = calloc(1, sizeof(*mr));
     if (!mr)
         return NULL;
-    return made_or_freed(mr, ibv_cmd_reg_mr(pd, address, length, iova, access, mr, &command,
-                                            sizeof(command), &response, sizeof(response)));
+    const int error = ibv_cmd_reg_mr(pd, address, length, iova, access, mr, &command,
+                                     sizeof(command), &response, sizeof(response));
+    nohca_note_region(pd->context, address, length, access, error);
+    return made_or_freed(mr, error);
 }
 
 static int rereg_mr(struct verbs_mr* mr, int flags, struct ibv_pd* pd, void* address, size_t length,
                     int access) {
-    struct ibv_rereg_mr command;
-    struct ib_uverbs_rereg_mr_resp response;
+    struct ibv_rereg_mr command = {};
+    struct ib_uverbs_rereg_mr_resp response = {};
     return ibv_cmd_rereg_mr(mr, flags, address, length, (uintptr_t)address, access, pd, &command,
                             sizeof(command), &response, sizeof(response));
 }
@@ -129,8 +140,8 @@ static int dereg_mr(struct verbs_mr* mr) {
 }
 
 static struct ibv_mw* alloc_mw(struct ibv_pd* pd, enum ibv_mw_type type) {
-    struct ibv_alloc_mw command;
-    struct ib_uverbs_alloc_mw_resp response;
+    struct ibv_alloc_mw command = {};
+    struct ib_uverbs_alloc_mw_resp response = {};
     struct ibv_mw* mw = calloc(1, sizeof(*mw));
     if (!mw)
         return NULL;
@@ -148,6 +159,8 @@ static struct ibv_ah* create_ah(struct ibv_pd* pd, struct ibv_ah_attr* attr) {
     if (!ah)
         return NULL;
     const int error = ibv_cmd_create_ah(pd, &ah->ah, attr, &response.core, sizeof(response));
+    if (error)
+        nohca_report_address(pd->context, attr, error);
     ah->made = response.driver;
     nohca_restore_hop_limit(ah, attr->grh.hop_limit);
     return made_or_freed(ah, error);
@@ -174,7 +187,7 @@ void nohca_finish_cq(struct ibv_cq_ex* cq, const struct ibv_cq_init_attr_ex* att
 
 int nohca_cmd_resize_cq(struct ibv_cq* cq, int entries, const struct nohca_ib_resize* request) {
     EXTENDED(ibv_resize_cq, nohca_ib_resize) command = {.driver = *request};
-    struct ib_uverbs_resize_cq_resp response;
+    struct ib_uverbs_resize_cq_resp response = {};
     return ibv_cmd_resize_cq(cq, entries, &command.core, sizeof(command), &response,
                              sizeof(response));
 }
@@ -213,7 +226,7 @@ int nohca_cmd_modify_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr, int mas
 }
 
 static int query_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr) {
-    struct ibv_query_srq command;
+    struct ibv_query_srq command = {};
     return ibv_cmd_query_srq(srq, attr, &command, sizeof(command));
 }
 
@@ -246,7 +259,7 @@ int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask) {
 
 int nohca_cmd_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
                        struct ibv_qp_init_attr* init_attr) {
-    struct ibv_query_qp command;
+    struct ibv_query_qp command = {};
     return ibv_cmd_query_qp(qp, attr, mask, init_attr, &command, sizeof(command));
 }
 
@@ -307,7 +320,7 @@ static const struct verbs_context_ops context_ops = {
 
 static struct verbs_context* alloc_context(struct ibv_device* device, int command_fd,
                                            void* private_data) {
-    struct ibv_get_context command;
+    struct ibv_get_context command = {};
     EXTENDED(ib_uverbs_get_context_resp, nohca_ib_alloc_ucontext_resp) response = {};
     struct nohca_context* context =
         verbs_init_and_alloc_context(device, command_fd, context, verbs, RDMA_DRIVER_UNKNOWN);

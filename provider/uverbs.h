@@ -31,6 +31,8 @@ void* nohca_context_state(struct ibv_context* context);
 int nohca_cmd_query_device(struct ibv_context* context, struct ibv_device_attr_ex* attr,
                            struct nohca_ib_query_device_resp* answer);
 void nohca_cmd_wake(struct ibv_context* context, uint32_t wake);
+int nohca_cmd_diagnose(struct ibv_context* context, uint16_t opcode, const void* command,
+                       size_t length, void* reply, size_t reply_length);
 int nohca_cmd_alloc_pd(struct ibv_context* context, struct ibv_pd* pd);
 int nohca_cmd_dealloc_pd(struct ibv_pd* pd);
 int nohca_cmd_create_cq(struct ibv_context* context, const struct ibv_cq_init_attr_ex* attr,
@@ -90,6 +92,10 @@ int nohca_post_recv(struct ibv_qp* qp, struct ibv_recv_wr* wr, struct ibv_recv_w
 int nohca_bind_mw(struct ibv_qp* qp, struct ibv_mw* mw, struct ibv_mw_bind* bind);
 int nohca_destroy_qp(struct ibv_qp* qp);
 
+void nohca_report_address(struct ibv_context* context, const struct ibv_ah_attr* path, int error);
+/// After each registration, with its errno or 0.
+void nohca_note_region(struct ibv_context* context, void* address, size_t length, int access,
+                       int error);
 /// The kernel puts its IP route's hop limit in place of the program's. 0 keeps the route's.
 void nohca_restore_hop_limit(struct nohca_ah* ah, uint8_t hop_limit);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Choices about nohca's CQs that the verbs interface cannot express. Link with -lnohca-rdmav34.
+ * What nohca offers that the verbs interface cannot express. Link with -lnohca-rdmav34.
  * Documentation/verbs.md has examples.
  */
 #ifndef NOHCADV_H
@@ -115,6 +115,13 @@ static inline void nohcadv_cq_pop(struct nohcadv_cq_ring* ring) {
     ring->consumer++;
     __atomic_store_n(ring->consumer_record, htole32(ring->consumer), __ATOMIC_RELEASE);
 }
+
+/*
+ * Runs one of the adapter's diagnostic commands, as the nohca program does: nohca/hw/diagnostics.hpp
+ * has their layouts. Returns 0 or an errno; EPERM for changing faults without CAP_NET_ADMIN.
+ */
+int nohcadv_diagnose(struct ibv_context* context, uint16_t opcode, const void* command,
+                     size_t length, void* reply, size_t reply_length);
 
 #ifdef __cplusplus
 }

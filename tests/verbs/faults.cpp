@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Requests that must fail: each has its own status, and leaves memory as it was.
-#include <nohca/hw/faults.hpp>
+#include <nohca/hw/status.hpp>
 
 #include "support/traffic.hpp"
 

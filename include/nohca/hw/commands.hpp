@@ -40,6 +40,15 @@ enum class Opcode : u16 {
     query_qp = 0x63,
     attach_multicast = 0x64,
     detach_multicast = 0x65,
+
+    // In diagnostics.hpp
+    set_creator = 0x100,
+    query_incident = 0x101,
+    report_incident = 0x102,
+    list_qp = 0x103,
+    set_fault = 0x104,
+    clear_fault = 0x105,
+    query_fault = 0x106,
 };
 
 struct NoReply {};
@@ -79,6 +88,7 @@ enum class Feature : u64 {
     timestamps = 1 << 12,
     payload_in_entry = 1 << 13,
     placement = 1 << 14, ///< flush and atomic write
+    diagnostics = 1 << 15,
 };
 
 struct Limits {

@@ -2,7 +2,7 @@
 // Completion queues: their record, arming, and their entries.
 #pragma once
 
-#include <nohca/hw/faults.hpp>
+#include <nohca/hw/status.hpp>
 #include <nohca/hw/work.hpp>
 
 namespace nohca::hw {

@@ -1,72 +1,59 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Why a work request failed: the status that verbs defines, and the adapter's finer cause.
+// Faults that an adapter commits on demand.
 #pragma once
 
-#include <nohca/base/types.hpp>
+#include <nohca/hw/names.hpp>
+#include <nohca/hw/status.hpp>
 
 namespace nohca::hw {
 
-/// The values are those of the verbs interface.
-enum class CompletionStatus : u8 {
-    success = 0,
-    local_length = 1,
-    local_qp_operation = 2,
-    local_protection = 4,
-    flushed = 5,
-    bind = 6,
-    bad_response = 7,
-    local_access = 8,
-    remote_invalid_request = 9,
-    remote_access = 10,
-    remote_operation = 11,
-    retries_exceeded = 12,
-    rnr_retries_exceeded = 13,
-    remote_abort = 16,
+enum class FaultKind : u8 {
+    none = 0,
+
+    // RoCE packets, on their way in and on their way out, each with the fault's `odds`.
+    loss = 1,
+    delay = 2,      ///< by `amount` nanoseconds
+    reordering = 3, ///< a packet is held for `amount` nanoseconds, while others pass
+    duplication = 4,
+    corruption = 5, ///< one bit, and only on the way in, where the ICRC is checked
+    rate = 6,       ///< `amount` bits a second, each way
+    partition = 7,  ///< all packets from and to `peer`, or any peer if that is all zeroes
+
+    link_down = 8,
+
+    // These count from when they are set. Unless aimed at them, they spare QP 1 and Ethernet QPs.
+    fail_request = 9, ///< send request number `amount` fails with `status`
+    rnr = 10,         ///< `amount` messages find no receive; with 0, all
+    cq_overrun = 11,  ///< completion number `amount` finds its CQ full
+    /// From command number `amount` on, the mailbox is silent. Only commands about PDs, keys and
+    /// queues count.
+    mailbox_timeout = 12,
+    fatal = 13, ///< the device fails at send request number `amount`; with 0, at once
 };
 
-/// Programs see this as `vendor_err`.
-enum class Cause : u8 {
-    none = 0x00,
+constexpr bool strikes_packets(FaultKind kind) {
+    return kind >= FaultKind::loss && kind <= FaultKind::partition;
+}
 
-    // Keys and memory
-    unknown_key = 0x10,
-    stale_key = 0x11,
-    key_not_valid = 0x12,
-    wrong_pd = 0x13,
-    out_of_bounds = 0x14,
-    key_lacks_access = 0x15,
-    wrong_kind_of_key = 0x16,
-    window_of_other_qp = 0x17,
-    key_in_use = 0x18,
-    bad_page_list = 0x19,
-    unreachable_memory = 0x1a,
+inline constexpr u32 max_faults = 16;
+inline constexpr u32 certain = 1'000'000;
+inline constexpr u64 longest_delay = 60'000'000'000;
+inline constexpr u64 lowest_rate = 1000;
+/// IBV_WC_GENERAL_ERR.
+inline constexpr CompletionStatus last_status{21};
 
-    // Descriptors
-    bad_opcode = 0x20,
-    bad_descriptor = 0x21,
-    descriptor_changed = 0x22,
-    message_too_long = 0x23,
-    bad_atomic_length = 0x24,
-    bad_source_gid = 0x25,
-    no_reads_allowed = 0x26,
-
-    // Requests from the peer
-    receive_too_short = 0x30,
-    qp_lacks_access = 0x31,
-    bad_sequence_of_opcodes = 0x32,
-    bad_packet_length = 0x33,
-    misaligned_atomic = 0x34,
-    too_many_reads = 0x35,
-
-    // Answers from the peer
-    peer_refused = 0x40,
-    peer_silent = 0x41,
-    peer_not_ready = 0x42,
-    unexpected_response = 0x43,
-
-    // Flushes
-    qp_in_error = 0x50,
-    device_dead = 0x51, ///< made by the host, not by the adapter
+struct Fault {
+    le32 id;      ///< the adapter chooses it; they grow from 1
+    Le<QpNum> qp; ///< the one that it is aimed at, or `none` for all
+    le32 odds;    ///< in `certain`; 0 stands for that too
+    FaultKind kind;
+    CompletionStatus status;
+    le16 reserved;
+    le64 amount;
+    le64 seed; ///< the same seed and the same packets give the same choices
+    le64 hits; ///< how often it has struck
+    Gid peer;
 };
+static_assert(sizeof(Fault) == 56);
 
 } // namespace nohca::hw

@@ -29,6 +29,29 @@ public:
         : doorbell_(doorbell), alive_(alive), owners_(owners) {}
 
     void wake(hw::Wake which) { doorbell_.ring(which); }
+
+    /// For a queue that dozes: leaves the wake-up to the next poll that finds nothing.
+    void wake_later(hw::Wake which) {
+        if (__atomic_load_n(&sleeps_, __ATOMIC_RELAXED))
+            wake(which);
+        else
+            __atomic_store_n(&owed_, raw(which), __ATOMIC_RELAXED);
+    }
+
+    /// Makes the wake-up that was put off, if there is one. Should two threads race and lose it,
+    /// the adapter still looks by itself.
+    [[gnu::always_inline]] bool catch_up() {
+        const u32 owed = __atomic_load_n(&owed_, __ATOMIC_RELAXED);
+        if (owed == 0) [[likely]]
+            return false;
+        __atomic_store_n(&owed_, 0, __ATOMIC_RELAXED);
+        wake(hw::Wake{owed});
+        return true;
+    }
+
+    /// The program waits for events, or reads a ring itself: no poll need follow its posts.
+    void note_sleeper() { __atomic_store_n(&sleeps_, true, __ATOMIC_RELAXED); }
+
     const Shared<u32>& alive() const { return alive_; }
     std::span<Owner> owners() const { return owners_; }
 
@@ -51,6 +74,8 @@ private:
     const Shared<u32>& alive_;
     std::span<Owner> owners_;
     typename Host::Lock lock_{LockRole::owners};
+    u32 owed_ = 0;
+    bool sleeps_ = false;
     u32 used_ = 0;
     u32 first_free_ = no_owner;
 };

@@ -150,6 +150,7 @@ public:
     /// Adds the latest draft to the open batch. It may be filled in until the commit.
     void stage() { ++this->staged_; }
 
+    u32 max_inline() const { return max_inline_; }
     bool sends_datagrams() const { return send_segment_ != 0; }
 
 private:

@@ -28,12 +28,13 @@ public:
         if (staged == head_) [[unlikely]]
             return false;
         hw::WorkRecord& record = ring_.record();
+        const u32 first = head_;
         __atomic_store_n(&head_, staged, __ATOMIC_RELEASE);
         record.producer.store(staged);
         store_load_fence();
         const hw::Attention attention = record.attention.load();
-        if (raw(attention) % 2 == 0) [[unlikely]]
-            wake(attention);
+        if (attention != hw::Attention::awake) [[unlikely]]
+            wake(attention, first);
         return true;
     }
 
@@ -43,6 +44,8 @@ public:
     /// Requests that can still be added. Polling may raise it at any time.
     u32 room() const { return ring_.depth() - (staged_ - tail()); }
 
+    u32 depth() const { return ring_.depth(); }
+    u32 max_sges() const { return max_sges_; }
     hw::QpNum qp() const { return qp_; }
     void* user() const { return user_; }
 
@@ -69,7 +72,11 @@ private:
     friend CompletionQueue<Host>;
     friend QueuePair<Host>;
 
-    [[gnu::noinline]] void wake(hw::Attention attention) {
+    /// `first` is where the batch began. One that finds others outstanding is part of a stream.
+    [[gnu::noinline]] void wake(hw::Attention attention, u32 first) {
+        if (attention == hw::Attention::dozing)
+            return first == tail() ? context_.wake(hw::wake_for(qp_))
+                                   : context_.wake_later(hw::wake_for(qp_));
         if (!hw::needs_wake(attention, last_woken_))
             return;
         last_woken_ = attention;

@@ -130,6 +130,7 @@ struct nohca_ib_create_ah_resp {
 /* Ids with bit 12 set belong to the driver: see UVERBS_ID_NS_SHIFT. */
 enum nohca_ib_objects {
 	NOHCA_IB_OBJECT_DOORBELL = 1U << 12,
+	NOHCA_IB_OBJECT_DIAGNOSTICS,
 };
 
 enum nohca_ib_doorbell_methods {
@@ -138,6 +139,19 @@ enum nohca_ib_doorbell_methods {
 
 enum nohca_ib_wake_attrs {
 	NOHCA_IB_ATTR_WAKE_VALUE = 1U << 12, /* in, __u32: an hw::Wake */
+};
+
+enum nohca_ib_diagnostics_methods {
+	/* Runs a command of hw::is_diagnostic(). Changing faults takes CAP_NET_ADMIN. */
+	NOHCA_IB_METHOD_DIAGNOSE = 1U << 12,
+};
+
+#define NOHCA_IB_DIAGNOSE_BYTES 248
+
+enum nohca_ib_diagnose_attrs {
+	NOHCA_IB_ATTR_DIAGNOSE_OPCODE = 1U << 12, /* in, __u32: an hw::Opcode */
+	NOHCA_IB_ATTR_DIAGNOSE_COMMAND, /* in, up to NOHCA_IB_DIAGNOSE_BYTES */
+	NOHCA_IB_ATTR_DIAGNOSE_REPLY, /* out: as much of the reply as fits */
 };
 
 #endif /* NOHCA_ABI_H */

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include <infiniband/nohcadv.h>
+#include <nohca/hw/commands.hpp>
+#include <nohca/hw/counters.hpp>
 
 namespace checks {
 namespace {
@@ -43,21 +45,22 @@ Rig::Rig() : context(open_device()), pd(ibv_alloc_pd(context)) {
     const ibv_gid_entry own =
         find_gid(context, [](const ibv_gid& gid) { return gid.global.subnet_prefix == 0; });
     loopback.address = route(own.gid_index, own.gid);
-
-    // The kernel would otherwise answer from a copy of the counters up to 10 ms old.
-    const std::string path = context->device->ibdev_path;
-    const int lifespan = open((path + "/ports/1/hw_counters/lifespan").c_str(), O_WRONLY);
-    EXPECT_EQ(write(lifespan, "0", 1), 1);
-    close(lifespan);
 }
 
 bool Rig::is_nohca() const {
     return nohcadv_is_supported(context->device);
 }
 
+/// Not from sysfs, which answers from a copy for at least a jiffy.
 u64 Rig::counter(const std::string& name) const {
-    const std::string path = context->device->ibdev_path;
-    return std::stoull(read_file(path + "/ports/1/hw_counters/" + name));
+    namespace hw = nohca::hw;
+    const auto* found = std::ranges::find(hw::counter_names, name);
+    EXPECT(found != hw::counter_names.end());
+    const hw::QueryCounters query{.first = static_cast<u32>(found - hw::counter_names.begin())};
+    hw::CounterValues reply{};
+    EXPECT_OK(nohcadv_diagnose(context, nohca::raw(hw::Opcode::query_counters), &query,
+                               sizeof(query), &reply, sizeof(reply)));
+    return reply.values[0];
 }
 
 ibv_ah_attr Rig::route(u32 source_index, const ibv_gid& destination) {

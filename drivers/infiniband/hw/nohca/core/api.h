@@ -116,6 +116,21 @@ void nohca_core_destroy_context(struct nohca_core* core, uint32_t context);
 int nohca_core_create_pd(struct nohca_core* core, uint32_t context, uint32_t* pd);
 void nohca_core_destroy_pd(struct nohca_core* core, uint32_t pd);
 
+/* Diagnostics. */
+
+#define NOHCA_DIAGNOSE_BYTES 248
+
+struct nohca_caller {
+    uint32_t context, user, process;
+    bool privileged;
+};
+
+/* Says whose the caller's context is. */
+int nohca_core_set_creator(struct nohca_core* core, const struct nohca_caller* caller);
+/* `payload` has NOHCA_DIAGNOSE_BYTES: a command and zeroes, and afterwards the reply and zeroes. */
+int nohca_core_diagnose(struct nohca_core* core, const struct nohca_caller* caller, uint32_t opcode,
+                        void* payload);
+
 /* Addresses. These never sleep. */
 
 struct nohca_path {

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* User contexts, the pages that they map, their wake-up call, and protection domains. */
+/* User contexts, the pages that they map, and protection domains. */
 #include "nohca.h"
 
-#define UVERBS_MODULE_NAME nohca
-#include <rdma/uverbs_named_ioctl.h>
+#include <rdma/uverbs_ioctl.h>
 
 u32 nohca_context_number(struct ib_udata *udata)
 {
@@ -54,13 +53,17 @@ static int nohca_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *
 			.max_message = dev->caps.max_message,
 		},
 	};
+	struct nohca_caller caller;
 	int err;
 
 	err = nohca_no_request(udata) ?: nohca_core_create_context(dev->core, &context->number);
 	if (err)
 		return err;
 
-	err = offer_page(context, &context->status, &response.status_mmap_offset);
+	caller = nohca_current_caller(context);
+	err = nohca_core_set_creator(dev->core, &caller);
+	if (!err)
+		err = offer_page(context, &context->status, &response.status_mmap_offset);
 	if (!err && dev->bus->doorbells)
 		err = offer_page(context, &context->doorbell, &response.doorbell_mmap_offset);
 	if (!err)
@@ -105,35 +108,6 @@ static void nohca_mmap_free(struct rdma_user_mmap_entry *entry)
 static void nohca_disassociate_ucontext(struct ib_ucontext *ibcontext)
 {
 }
-
-static int UVERBS_HANDLER(NOHCA_IB_METHOD_WAKE)(struct uverbs_attr_bundle *attrs)
-{
-	struct ib_ucontext *ibcontext = ib_uverbs_get_ucontext(attrs);
-	struct nohca_bus *bus;
-	u32 value;
-	int err;
-
-	if (IS_ERR(ibcontext))
-		return PTR_ERR(ibcontext);
-	bus = to_nohca(ibcontext->device)->bus;
-	if (bus->doorbells)
-		return -EOPNOTSUPP;
-	err = uverbs_copy_from(&value, attrs, NOHCA_IB_ATTR_WAKE_VALUE);
-	if (!err)
-		bus->ops->wake(bus, to_nohca_context(ibcontext)->number, value);
-	return err;
-}
-
-DECLARE_UVERBS_NAMED_METHOD(NOHCA_IB_METHOD_WAKE,
-			    UVERBS_ATTR_PTR_IN(NOHCA_IB_ATTR_WAKE_VALUE, UVERBS_ATTR_TYPE(u32),
-					       UA_MANDATORY));
-
-DECLARE_UVERBS_GLOBAL_METHODS(NOHCA_IB_OBJECT_DOORBELL, &UVERBS_METHOD(NOHCA_IB_METHOD_WAKE));
-
-const struct uapi_definition nohca_uapi[] = {
-	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(NOHCA_IB_OBJECT_DOORBELL),
-	{},
-};
 
 static int nohca_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {

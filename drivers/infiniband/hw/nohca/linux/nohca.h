@@ -31,6 +31,7 @@ struct nohca_host {
 	struct mutex port_lock; /* inside RTNL; guards the rest */
 	u32 ethernet_qp;
 	u32 speed_mbps;
+	bool link_up; /* as the adapter says */
 	bool port_open; /* between nohca_port_open() and nohca_port_close() */
 	bool reported_active;
 };
@@ -131,6 +132,9 @@ u32 nohca_context_number(struct ib_udata *udata);
 extern struct workqueue_struct *nohca_wq;
 u64 nohca_sync_clock(struct nohca_host *dev);
 void nohca_dispatch(struct nohca_host *dev, enum ib_event_type type);
+
+/* ioctl.c */
+struct nohca_caller nohca_current_caller(const struct nohca_context *context);
 
 /* netdev.c */
 int nohca_netdev_create(struct nohca_host *dev);

@@ -8,7 +8,7 @@
 
 static bool port_active(struct nohca_host *dev)
 {
-	return nohca_alive(dev) && netif_running(dev->netdev) && netif_carrier_ok(dev->netdev);
+	return nohca_alive(dev) && READ_ONCE(dev->link_up) && netif_running(dev->netdev) && netif_carrier_ok(dev->netdev);
 }
 
 static void configure(struct nohca_host *dev, bool enabled)
@@ -39,6 +39,7 @@ void nohca_port_sync(struct nohca_host *dev)
 
 	configure(dev, netif_running(dev->netdev));
 	nohca_core_query_port(dev->core, &link_up, &dev->speed_mbps);
+	WRITE_ONCE(dev->link_up, link_up);
 	if (!dev->bus->netdev) {
 		if (link_up && nohca_alive(dev))
 			netif_carrier_on(dev->netdev);

@@ -21,9 +21,8 @@ constexpr u32 wakes_per_round = 64;
 
 void KernelBoard::begin() {
     now_ = nohca_soft_now();
-    const Time watch_time = watch_.watch_time(now_, nohca_soft_cpus());
-    watching_ = watch_time != 0;
-    device_.set_watch_time(watch_time);
+    watch_ = policy_.watch(now_, nohca_soft_cpus());
+    device_.set_watch_time(watch_.time, watch_.dozes);
 }
 
 bool KernelBoard::take_wakes() {
@@ -74,9 +73,19 @@ Activity KernelBoard::run_budget(u32 rounds, bool& found_work) {
     }
 }
 
+/// When the thread has to run, after a budget that has ended like this.
+Time KernelBoard::next_run(Activity activity) const {
+    if (activity == Activity::asleep)
+        return next_deadline();
+    if (activity == Activity::watching && watch_.dozes)
+        return std::min(next_deadline(), now_ + watch_.time);
+    return 0;
+}
+
 void KernelBoard::run_inline(u32 rounds) {
     bool found_work = false;
-    if (run_budget(rounds, found_work) != Activity::asleep || next_deadline() < thread_wakes_at_) {
+    const Time due = next_run(run_budget(rounds, found_work));
+    if (due == 0 || due < thread_wakes_at_) {
         thread_wakes_at_ = 0;
         nohca_soft_kick(soft_);
     }
@@ -88,17 +97,22 @@ Time KernelBoard::run_thread() {
     const Time started = now_;
     bool found_work = false;
     const Activity activity = run_budget(thread_rounds, found_work);
-    watch_.observe(activity, found_work, started);
-    return thread_wakes_at_ = activity == Activity::asleep ? next_deadline() : 0;
+    const bool watching = activity == Activity::watching;
+    policy_.observe(watching && spins(), found_work, activity == Activity::asleep, started);
+    if (found_work && started >= doze_ends_at_)
+        policy_.note_late_work(started);
+    doze_ends_at_ = watching && watch_.dozes ? now_ + watch_.time : firmware::never;
+    return thread_wakes_at_ = next_run(activity);
 }
 
 void KernelBoard::wake(u64 doorbell, hw::Wake wake) {
     const Locked firmware(*this, NOHCA_SOFT_FIRMWARE);
     begin();
+    policy_.note_wake(now_);
     device_.write_doorbell(doorbell, wake);
     // A process that goes on to poll would keep the thread from a shared CPU for a whole time
     // slice.
-    run_inline(watching_ ? handover_rounds : solo_rounds);
+    run_inline(spins() ? handover_rounds : solo_rounds);
 }
 
 u32 KernelBoard::read_register(u32 offset) {

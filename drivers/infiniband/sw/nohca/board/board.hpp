@@ -38,11 +38,13 @@ private:
     /// How often a full wire is looked at again.
     static constexpr Time wire_retry = 200 * firmware::microsecond;
 
+    bool spins() const { return watch_.time != 0 && !watch_.dozes; }
     void begin();
     Activity round();
     Activity run_budget(u32 rounds, bool& found_work);
     void run_inline(u32 rounds);
     Time next_deadline() const { return std::min(device_.next_deadline(), retry_wire_at_); }
+    Time next_run(Activity activity) const;
     bool take_wakes();
 
     // In wire.cpp
@@ -53,9 +55,10 @@ private:
     Time now_ = 0;
     Time thread_wakes_at_ = 0; ///< 0 while the thread is not asleep
     Time retry_wire_at_ = firmware::never;
-    bool watching_ = false;
+    Time doze_ends_at_ = firmware::never;
+    Watch watch_;
     u32 raised_vectors_ = 0;
-    WatchPolicy watch_;
+    WatchPolicy policy_;
     std::array<std::byte, NOHCA_MAX_PACKET> spare_packet_;
     firmware::Device device_;
 };

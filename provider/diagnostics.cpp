@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Reports refused verbs, and prints explanations where the environment asks for them.
+#include <csignal>
+#include <cstdlib>
+#include <strings.h>
+#include <sys/resource.h>
+
+#include <nohca/words/incident.hpp>
+
+#include "context.hpp"
+
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#else
+#define VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(address, length)
+#endif
+
+using namespace nohca;
+using namespace nohca::provider;
+using hw::Cause;
+
+namespace {
+
+Result<bool> is_switched_on(const char* variable) {
+    const char* value = std::getenv(variable);
+    const auto is = [&](const char* word) { return strcasecmp(value, word) == 0; };
+    if (!value || std::ranges::any_of(std::array{"", "0", "no", "off", "false"}, is))
+        return false;
+    if (std::ranges::any_of(std::array{"1", "yes", "on", "true"}, is))
+        return true;
+    std::fprintf(stderr, "nohca: %s is '%s', not 1 or 0\n", variable, value);
+    return fail(Errno::invalid);
+}
+
+template <hw::Command Command>
+Result<hw::ReplyTo<Command>> ask(ibv_context* context, const Command& command) {
+    const int saved = errno;
+    hw::ReplyTo<Command> reply{};
+    const int error = nohca_cmd_diagnose(context, raw(hw::opcode_of<Command>), &command,
+                                         sizeof(command), &reply, sizeof(reply));
+    errno = saved;
+    NOHCA_TRY(checked(error));
+    return reply;
+}
+
+void dump(const Polled& polled) {
+    const hw::Completion& entry = *polled.entry;
+    words::Text bytes;
+    for (const std::byte byte : bytes_of(entry))
+        bytes.add(" %02x", raw(byte));
+    std::fprintf(stderr,
+                 "nohca: stopping at the first error completion: %s, index %u, opcode %#x, "
+                 "byte_len %u, flags %#x\nnohca: its entry:%s\n",
+                 hw::is_receive(entry.opcode) ? "a receive" : "a send", entry.index.get(),
+                 raw(entry.opcode), entry.byte_count.get(), entry.flags.bits(), bytes.c_str());
+}
+
+} // namespace
+
+Result<> Diagnostics::read_environment() {
+    stops_ = NOHCA_TRY(is_switched_on("NOHCA_STOP"));
+    explains_ = NOHCA_TRY(is_switched_on("NOHCA_EXPLAIN")) || stops_;
+    return {};
+}
+
+/// Drops are left to `nohca why`: on a lossy wire they are no news.
+void Diagnostics::print_news() {
+    for (;;) {
+        const auto incident =
+            ask(context_, hw::QueryIncident{.after = printed_, .context = hw::ContextNum{1}});
+        if (!incident || incident->kind == hw::IncidentKind::none)
+            return;
+        printed_ = incident->sequence;
+        if (incident->kind != hw::IncidentKind::dropped)
+            std::fprintf(stderr, "nohca: %s\n", words::Explanation(*incident).c_str());
+    }
+}
+
+void Diagnostics::notice_error(const Polled& polled) {
+    if (!explains_)
+        return;
+    const hw::Completion& entry = *polled.entry;
+    bool stops = false;
+    {
+        const Guard guard(lock_);
+        stops = std::exchange(stops_, false);
+        if (entry.status != hw::CompletionStatus::flushed || stops)
+            std::fprintf(stderr, "nohca: wr_id %llu of QP %u: status %s, vendor_err %#x\n",
+                         static_cast<unsigned long long>(polled.id), raw(polled.queue->qp()),
+                         words::name_of(entry.status), raw(entry.cause));
+        if (entry.cause != Cause::device_dead)
+            print_news();
+        else if (!std::exchange(told_of_death_, true))
+            std::fputs("nohca: the adapter is dead, so all work is flushed; see dmesg\n", stderr);
+    }
+    if (stops) {
+        dump(polled);
+        std::raise(SIGTRAP);
+    }
+}
+
+void Diagnostics::report(hw::Incident refusal, int error) {
+    refusal.error = static_cast<u8>(error);
+    if (refusal.finding.cause == Cause::none)
+        refusal.finding.cause = Cause::verb;
+    if (ask(context_, hw::ReportIncident{.incident = refusal}) && explains_) {
+        const Guard guard(lock_);
+        print_news();
+    }
+}
+
+void Diagnostics::report(hw::Incident refusal, int error, const ibv_ah_attr& path) {
+    const int saved = errno;
+    ibv_gid source{};
+    ibv_query_gid(context_, 1, path.grh.sgid_index, &source);
+    errno = saved;
+    refusal.own_gid = std::to_array(source.raw);
+    refusal.peer_gid = std::to_array(path.grh.dgid.raw);
+    if (!path.is_global)
+        refusal.finding = {Cause::no_grh};
+    else if (refusal.own_gid == hw::Gid{})
+        refusal.finding = {.cause = Cause::no_source_gid, .seen = path.grh.sgid_index};
+    else if (error == ENETUNREACH || error == EHOSTUNREACH || error == ETIMEDOUT ||
+             error == EADDRNOTAVAIL || error == ENODATA ||
+             hw::is_ipv4(refusal.own_gid) != hw::is_ipv4(refusal.peer_gid))
+        refusal.finding = {Cause::no_route};
+    report(refusal, error);
+}
+
+void nohca_report_address(ibv_context* context, const ibv_ah_attr* path, int error) {
+    Context::from(context).diagnostics.report({.action = hw::Action::create_ah}, error, *path);
+}
+
+void nohca_note_region(ibv_context* context, void* address, size_t length, int access, int error) {
+    const auto rights = Flags<hw::Access>::from_bits(static_cast<u16>(access));
+    if (error == 0) {
+        // Valgrind cannot see the adapter's stores.
+        if (rights.has(hw::Access::local_write)) {
+            VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(address, length);
+        }
+        return;
+    }
+    hw::Finding finding{.address = reinterpret_cast<uintptr_t>(address), .length = length};
+    rlimit memlock{};
+    if (hw::needs_local_write(rights) && !rights.has(hw::Access::local_write))
+        finding.cause = Cause::needs_local_write;
+    else if (error == EFAULT || error == ENOMEM || error == EPERM)
+        finding.cause = Cause::cannot_pin;
+    if (error == ENOMEM && getrlimit(RLIMIT_MEMLOCK, &memlock) == 0 &&
+        memlock.rlim_cur != RLIM_INFINITY)
+        finding.size = memlock.rlim_cur;
+    Context::from(context).diagnostics.report(
+        {.action = hw::Action::register_region, .finding = finding}, error);
+}
+
+int nohcadv_diagnose(ibv_context* context, uint16_t opcode, const void* command, size_t length,
+                     void* reply, size_t reply_length) {
+    if (!nohcadv_is_supported(context->device))
+        return EOPNOTSUPP;
+    if (length > hw::mailbox_payload || reply_length > hw::mailbox_payload)
+        return EINVAL;
+    return nohca_cmd_diagnose(context, opcode, command, length, reply, reply_length);
+}
