@@ -4,4 +4,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(firmware STATIC ${sources})
 # The data path crosses files and the board's seam at every step, so it wants link-time inlining.
-set_target_properties(firmware PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+set_target_properties(firmware PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON UNITY_BUILD ON
+                      UNITY_BUILD_BATCH_SIZE 0)

@@ -6,6 +6,16 @@ namespace nohca::firmware {
 
 using hw::CompletionStatus;
 
+namespace {
+
+Flags<Access> right_for(Operation operation) {
+    if (operation == Operation::compare_swap || operation == Operation::fetch_add)
+        return Access::remote_atomic;
+    return operation == Operation::read_request ? Access::remote_read : Access::remote_write;
+}
+
+} // namespace
+
 hw::Finding Responder::explain(const Burst& request, Complaint complaint) const {
     hw::Finding finding = adapter_.keys.explain(complaint.cause);
     switch (complaint.cause) {
@@ -24,11 +34,7 @@ hw::Finding Responder::explain(const Burst& request, Complaint complaint) const 
             finding = {.cause = Cause::wrong_mtu, .seen = bytes, .expected = qp_.mtu()};
         break;
     case Cause::qp_lacks_access:
-        finding.needed = request.operation == Operation::read_request ? Access::remote_read
-                         : request.operation == Operation::compare_swap ||
-                                 request.operation == Operation::fetch_add
-                             ? Access::remote_atomic
-                             : Access::remote_write;
+        finding.needed = right_for(request.operation);
         finding.granted = qp_.attributes().access;
         break;
     case Cause::too_many_reads:

@@ -10,8 +10,10 @@ file(GLOB device CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/firmware/*.cpp
 file(GLOB scenario CONFIGURE_DEPENDS scenario/*.cpp)
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 
-# The board's files share their headers, so they compile fastest as one.
-set_source_files_properties(${board} PROPERTIES UNITY_GROUP board)
+# The files of each part share their headers, so they compile fastest as one.
+foreach(part board core device)
+  set_source_files_properties(${${part}} PROPERTIES UNITY_GROUP ${part})
+endforeach()
 function(add_simulator name)
   add_library(${name} OBJECT ${board} ${ARGN})
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -40,6 +42,7 @@ set_tests_properties(sim.crowds sim.seeds.low sim.seeds.high PROPERTIES LABELS s
 
 # Only the main thread enters the driver core, so TSan can do with the plain one.
 add_library(sim-core STATIC ${core})
+set_target_properties(sim-core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 add_simulator(sim-tsan ${device})
 target_compile_options(sim-tsan PUBLIC -Og -g1 -fsanitize=thread)
