@@ -3,8 +3,9 @@
 
 driver := drivers/infiniband/hw/nohca
 
-nohca-linux := $(addprefix $(driver)/linux/, ah.o context.o cq.o device.o dma.o ioctl.o mr.o \
-	netdev.o pci.o port.o post.o qp.o services.o srq.o user.o verbs.o)
+nohca-linux := $(addprefix $(driver)/linux/, ah.o context.o cq.o device.o dma.o ethtool.o flow.o \
+	ioctl.o mr.o netdev.o netqueue.o pci.o port.o post.o qp.o services.o srq.o trace.o user.o \
+	verbs.o wq.o)
 
 obj-m += nohca.o
 nohca-y := nohca-core.o $(nohca-linux)
@@ -26,6 +27,8 @@ nohca_kunit-y := nohca-core.o $(addprefix kunit/, events_test.o keys_test.o mail
 	queues_test.o rig.o script.o linux/kernel.o linux/suites.o)
 
 ccflags-y += -I$(src)/include -I$(src)/include/uapi -I$(src) -I$(obj)
+
+CFLAGS_$(driver)/linux/trace.o := -I$(src)/$(driver)/linux
 
 # The core keeps kernel locks in opaque storage, and these options make them larger.
 ifneq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_MUTEXES)$(CONFIG_DEBUG_LOCK_ALLOC)$(CONFIG_PREEMPT_RT),)

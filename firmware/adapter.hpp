@@ -6,6 +6,7 @@
 #include "journal.hpp"
 #include "port.hpp"
 #include "scheduler.hpp"
+#include "steering.hpp"
 
 namespace nohca::firmware {
 
@@ -15,7 +16,7 @@ struct Adapter : Pinned {
         : board(on), identity(who), page_shift(doorbell_shift), events(on, counters),
           scheduler(on, counters), port(*this, on, who.mac, link_up),
           contexts(on, 1, (hw::doorbell_bar_size >> doorbell_shift) - 1), pds(on), keys(on),
-          cqs(on), srqs(on), qps(on, raw(hw::QpNum::gsi) + 1) {}
+          cqs(on), srqs(on), qps(on, raw(hw::QpNum::gsi) + 1), steering(*this, on) {}
 
     [[gnu::cold]] void count_rejected(roce::Reject reason) {
         const bool corrupt = reason == roce::Reject::bad_icrc;
@@ -45,12 +46,14 @@ struct Adapter : Pinned {
     Table<Cq, limits::cqs> cqs;
     Table<Srq, limits::srqs> srqs;
     Table<Qp, limits::qps> qps;
+    Steering steering;
 
     // Too large for a kernel stack. Sending can call into receiving, but never the reverse, and
     // only a responder's sending leads to a requester's receiving: so one of each is enough.
     SendDescriptor descriptor;
     Pieces outbound;
     Pieces inbound;
+    std::array<std::byte, limits::frame> frame; ///< on its way out
 
     Faults faults;
     BadWire bad_wire{*this};

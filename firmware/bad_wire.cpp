@@ -47,8 +47,8 @@ bool BadWire::aims_at(const hw::Fault& fault, const Burst& burst, Way way) {
     if (fault.kind == FaultKind::partition && fault.peer != hw::Gid{} &&
         fault.peer != (way == Way::in ? route.source : route.destination))
         return false;
-    const bool sends = (way == Way::out || route.loopback) && route.sender &&
-                       fault.qp == route.sender->name();
+    const bool sends =
+        (way == Way::out || route.loopback) && route.sender && fault.qp == route.sender->name();
     return fault.qp == hw::QpNum::none || sends ||
            (way == Way::in && fault.qp == burst.destination_qp);
 }

@@ -31,7 +31,7 @@ struct Route {
 };
 
 /// The upper three bits of a BTH opcode.
-enum class Service : u8 { rc = 0, uc = 1, ud = 3 };
+enum class Service : u8 { rc = 0, uc = 1, ud = 3, xrc = 5 };
 
 enum class Operation : u8 {
     send,
@@ -85,6 +85,7 @@ struct Burst {
     u32 msn;  ///< AETH
     u32 qkey; ///< DETH
     hw::QpNum source_qp;
+    hw::SrqNum srq; ///< XRCETH
 
     bool first() const { return flags.has(BurstFlag::first); }
     bool last() const { return flags.has(BurstFlag::last); }

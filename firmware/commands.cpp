@@ -21,10 +21,10 @@ Outcome<hw::DeviceInfo> run(Adapter& adapter, const hw::QueryDevice&) {
     Flags<hw::Feature> features{uc,         ud,         multicast,         srq,
                                 atomics,    windows,    fast_registration, resize,
                                 moderation, timestamps, payload_in_entry};
-    features.set({placement, diagnostics});
+    features.set({placement, diagnostics, xrc, indirect_keys});
     features.set(polls, adapter.identity.polls);
     features.set(heartbeat, adapter.identity.heartbeat);
-    features.set(ethernet, adapter.identity.ethernet);
+    features.set({ethernet, raw_ethernet}, adapter.identity.ethernet);
     return hw::DeviceInfo{
         .features = features,
         .firmware_version = firmware_version,
@@ -52,6 +52,7 @@ Outcome<hw::DeviceInfo> run(Adapter& adapter, const hw::QueryDevice&) {
                 .max_group_members = limits::group_members,
                 .max_vectors = hw::max_vectors,
                 .max_interface_mtu = limits::interface_mtu,
+                .max_rules = limits::rules,
             },
     };
 }
@@ -158,9 +159,20 @@ Outcome<> run(Adapter& adapter, const hw::ModerateCq& command) {
 
 Outcome<Le<hw::SrqNum>> run(Adapter& adapter, const hw::CreateSrq& command) {
     Pd* pd = NOHCA_TRY(adapter.pds.named(command.pd));
+    Pd* domain = nullptr;
+    Cq* cq = nullptr;
+    if (command.xrc_domain != hw::PdNum::none) {
+        domain = NOHCA_TRY(adapter.pds.named(command.xrc_domain));
+        cq = NOHCA_TRY(adapter.cqs.named(command.cq));
+        if (cq->context() != pd->context.get() || !domain->context->is_kernel())
+            return refuse(hw::Status::not_permitted, Detail::other_context);
+    }
     PageMap memory = NOHCA_TRY(load_ring<ReceiveQueue>(adapter, command));
-    const Srq* srq = NOHCA_TRY(
+    Srq* srq = NOHCA_TRY(
         adapter.srqs.add(adapter.board, adapter.events, pd, std::move(memory), command.shape));
+    srq->xrc.domain.reset(domain);
+    srq->xrc.cq.reset(cq);
+    srq->xrc.owner = command.owner;
     return hw::SrqNum{srq->number};
 }
 
@@ -187,7 +199,7 @@ Outcome<> check_type(const Adapter& adapter, hw::QpType type, const Context& con
     const bool ethernet = type == hw::QpType::ethernet && adapter.identity.ethernet;
     if (!hw::is_connected(type) && !hw::is_datagram(type) && !ethernet)
         return refuse(hw::Status::unsupported, Detail::attribute);
-    if ((type == hw::QpType::gsi || ethernet) && !context.is_kernel())
+    if ((type == hw::QpType::gsi || type == hw::QpType::xrc_receive) && !context.is_kernel())
         return refuse(hw::Status::not_permitted, Detail::kernel_only);
     return {};
 }
@@ -195,18 +207,24 @@ Outcome<> check_type(const Adapter& adapter, hw::QpType type, const Context& con
 Outcome<Le<hw::QpNum>> run(Adapter& adapter, const hw::CreateQp& command) {
     Qp::Parts parts{};
     parts.pd = NOHCA_TRY(adapter.pds.named(command.pd));
-    parts.send_cq = NOHCA_TRY(adapter.cqs.named(command.send_cq));
-    parts.receive_cq = NOHCA_TRY(adapter.cqs.named(command.receive_cq));
     if (command.srq != hw::SrqNum::none)
         parts.srq = NOHCA_TRY(adapter.srqs.named(command.srq));
+    const bool sends = command.send.depth != 0;
+    const bool receives = command.receive.depth != 0;
+    if (sends || command.send_cq != hw::CqNum::none)
+        parts.send_cq = NOHCA_TRY(adapter.cqs.named(command.send_cq));
+    if (receives || parts.srq || command.receive_cq != hw::CqNum::none)
+        parts.receive_cq = NOHCA_TRY(adapter.cqs.named(command.receive_cq));
 
     const Context* context = parts.pd->context.get();
     NOHCA_TRY(check_type(adapter, command.type, *context));
-    if (parts.send_cq->context() != context || parts.receive_cq->context() != context ||
+    const auto is_foreign = [&](const Cq* cq) { return cq && cq->context() != context; };
+    if (is_foreign(parts.send_cq) || is_foreign(parts.receive_cq) ||
         (parts.srq && parts.srq->pd()->context.get() != context))
         return refuse(hw::Status::not_permitted, Detail::other_context);
-    const bool receives = command.receive.depth != 0;
-    if ((command.send.depth != 0 && !Requester::is_shape(command.type, command.send)) ||
+    const bool xrc_target = command.type == hw::QpType::xrc_receive;
+    if ((sends && (xrc_target || !Requester::is_shape(command.type, command.send))) ||
+        ((receives || parts.srq) && hw::is_xrc(command.type)) ||
         (receives && (parts.srq || !ReceiveQueue::is_shape(command.receive))))
         return bad_argument(Detail::size);
 
@@ -214,6 +232,8 @@ Outcome<Le<hw::QpNum>> run(Adapter& adapter, const hw::CreateQp& command) {
     u32 receive_stride = receives ? command.receive.stride.get() : 0;
     if (parts.srq)
         receive_stride = parts.srq->stride();
+    if (xrc_target)
+        receive_stride = hw::receive_stride(hw::max_sges);
     parts.memory = NOHCA_TRY(
         load_rings(board, command.memory, command.send.bytes() + command.receive.bytes()));
     parts.pending = NOHCA_TRY(Array<Requester::Pending>::create(
@@ -230,6 +250,8 @@ Outcome<Le<hw::QpNum>> run(Adapter& adapter, const hw::CreateQp& command) {
 
 Outcome<> run(Adapter& adapter, const hw::DestroyQp& command) {
     Qp* qp = NOHCA_TRY(adapter.qps.named(command.qp));
+    if (qp->users != 0)
+        return refuse(hw::Status::busy, Detail::in_use);
     if (qp->type == hw::QpType::ud)
         adapter.port.leave_all(qp->name());
     qp->reset();
@@ -253,6 +275,24 @@ Outcome<> run(Adapter& adapter, const hw::AttachMulticast& command) {
 Outcome<> run(Adapter& adapter, const hw::DetachMulticast& command) {
     NOHCA_TRY(adapter.qps.named(command.qp));
     return adapter.port.leave(command.group, command.qp);
+}
+
+// Steering
+
+Outcome<Le<hw::RuleNum>> run(Adapter& adapter, const hw::CreateRule& command) {
+    return NOHCA_TRY(adapter.steering.add(command));
+}
+
+Outcome<> run(Adapter& adapter, const hw::DestroyRule& command) {
+    return adapter.steering.remove(command);
+}
+
+Outcome<> run(Adapter& adapter, const hw::SpreadQp& command) {
+    return adapter.steering.spread(command);
+}
+
+Outcome<> run(Adapter& adapter, const hw::StripVlan& command) {
+    return adapter.steering.strip_vlan(command);
 }
 
 /// Not inlined, so that the stack holds one command's variables and not those of all.
@@ -341,8 +381,9 @@ void execute(Adapter& adapter, const hw::Request& request, hw::Answer& answer) {
              CreateContext, DestroyContext, CreatePd, DestroyPd, CreateKey, DestroyKey,
              ReplaceRegion, CreateCq, DestroyCq, ResizeCq, ModerateCq, CreateSrq, DestroySrq,
              ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp, QueryQp, AttachMulticast,
-             DetachMulticast, SetCreator, QueryIncident, ReportIncident, ListQp, SetFault,
-             ClearFault, QueryFault>(adapter, request, answer);
+             DetachMulticast, CreateRule, DestroyRule, SpreadQp, StripVlan, SetCreator,
+             QueryIncident, ReportIncident, ListQp, SetFault, ClearFault, QueryFault>(
+        adapter, request, answer);
 }
 
 u64 Adapter::counter(Counter which) const {
@@ -359,6 +400,8 @@ u64 Adapter::counter(Counter which) const {
         return srqs.size();
     case Counter::keys:
         return keys.size();
+    case Counter::rules:
+        return steering.size();
     default:
         return counters[which];
     }

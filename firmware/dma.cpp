@@ -109,17 +109,20 @@ bool PageMap::fetch(Board& board, u64 offset, Bytes copy) const {
     return true;
 }
 
+void fill_last(Bytes target, GatherReader& source) {
+    const auto end = reinterpret_cast<std::uintptr_t>(target.data() + target.size());
+    if (target.size() >= sizeof(u64) && end % sizeof(u64) == 0)
+        fill_ending_with<u64>(target, source);
+    else
+        fill_ending_with<u8>(target, source);
+}
+
 void Pieces::fill_from(GatherReader& source) const {
     if (count_ == 0)
         return;
     for (const Bytes piece : gather().first(count_ - 1))
         source.copy_to(piece);
-    const Bytes last = pieces_[count_ - 1];
-    const auto end = reinterpret_cast<std::uintptr_t>(last.data() + last.size());
-    if (last.size() >= sizeof(u64) && end % sizeof(u64) == 0)
-        fill_ending_with<u64>(last, source);
-    else
-        fill_ending_with<u8>(last, source);
+    fill_last(pieces_[count_ - 1], source);
 }
 
 } // namespace nohca::firmware

@@ -66,31 +66,73 @@ private:
     u8 shift_ = hw::min_page_shift;
 };
 
+/// Fills a run that is not empty. Its last byte is stored after all others, and with its whole
+/// word if that is aligned.
+void fill_last(Bytes target, GatherReader& source);
+
 /// One burst's worth of host memory, mapped.
 class Pieces {
 public:
-    void clear() { count_ = 0; }
+    /// A part of an indirect key that is mapped only as it is written. An empty piece stands for
+    /// it.
+    struct Deferred {
+        u64 offset;
+        u32 length;
+        u32 key_number;
+    };
+
+    void clear() { count_ = deferred_count_ = copied_ = 0; }
+    u32 count() const { return count_; }
+    void truncate(u32 count) { count_ = count; }
+    std::span<const Deferred> deferred() const { return {deferred_.data(), deferred_count_}; }
     Gather gather() const { return {pieces_.data(), count_}; }
 
     bool append(Board& board, PageMap::Extent extent, DmaDirection direction) {
         while (extent.length != 0) {
             const Bytes piece = board.map(extent.address, extent.length, direction);
-            if (piece.empty() || count_ == pieces_.size()) [[unlikely]]
+            if (piece.empty() || !add(piece)) [[unlikely]]
                 return false;
-            pieces_[count_++] = piece;
             extent = {extent.address + piece.size(), extent.length - piece.size()};
         }
         return true;
     }
 
-    /// Copies as many bytes as the pieces hold. Programs poll the end of a message, so the last
-    /// byte is stored after all others, and with its whole word if that is aligned.
+    /// For an indirect key, whose pieces can be any number: fails before others could run short.
+    bool append_spare(Bytes piece) { return count_ < spare && add(piece); }
+
+    /// Appends the next `length` bytes of `buffer`, for the caller to fill.
+    std::byte* append_copy(Bytes buffer, u32 length) {
+        if (length > buffer.size() - copied_ || !add(buffer.subspan(copied_, length)))
+            return nullptr;
+        return &buffer[std::exchange(copied_, copied_ + length)];
+    }
+
+    bool defer(const Deferred& part) {
+        if (deferred_count_ == deferred_.size() || !add({}))
+            return false;
+        deferred_[deferred_count_++] = part;
+        return true;
+    }
+
+    /// Copies as many bytes as the pieces hold. None may be deferred.
     void fill_from(GatherReader& source) const;
 
 private:
+    static constexpr u32 spare = 64;
+
+    bool add(Bytes piece) {
+        if (count_ == pieces_.size())
+            return false;
+        pieces_[count_++] = piece;
+        return true;
+    }
+
     // Each SGE can start and end with a part of a page.
-    std::array<Bytes, (max_burst_bytes >> hw::min_page_shift) + 2 * hw::max_sges> pieces_;
+    std::array<Bytes, (max_burst_bytes >> hw::min_page_shift) + 2 * hw::max_sges + spare> pieces_;
+    std::array<Deferred, hw::max_sges> deferred_;
     u32 count_ = 0;
+    u32 deferred_count_ = 0;
+    u32 copied_ = 0;
 };
 
 } // namespace nohca::firmware

@@ -8,11 +8,6 @@ using hw::KeyKind;
 
 namespace {
 
-bool is_consistent(Flags<Access> access) {
-    return hw::known_access.has(access) &&
-           (!hw::needs_local_write(access) || access.has(Access::local_write));
-}
-
 Outcome<PageMap> pages_for(Board& board, const Pd& pd, const hw::CreateKey& command) {
     const bool physical = command.kind == KeyKind::dma || command.kind == KeyKind::fast;
     if (physical && !pd.context->is_kernel())
@@ -33,6 +28,7 @@ Outcome<PageMap> pages_for(Board& board, const Pd& pd, const hw::CreateKey& comm
         return PageMap::with_room(board, command.max_pages);
     case KeyKind::window_1:
     case KeyKind::window_2:
+    case KeyKind::indirect:
         return PageMap{};
     }
     return refuse(hw::Status::unsupported, hw::Detail::attribute);
@@ -70,8 +66,10 @@ Outcome<hw::Key> Keys::create(Pd* pd, const hw::CreateKey& command) {
     if (!is_consistent(access))
         return bad_argument(hw::Detail::flags);
     PageMap pages = NOHCA_TRY(pages_for(board_, *pd, command));
+    Array<Range> ranges = NOHCA_TRY(ranges_for(command));
 
     Entry& entry = *NOHCA_TRY(table_.add(pd, std::move(pages)));
+    entry.ranges = std::move(ranges);
     entry.kind = command.kind;
     entry.key = scrambler_.key_for(entry.number, static_cast<u8>(board_.random()));
     entry.iova_is_virtual = command.kind == KeyKind::region && command.iova_is_virtual != 0 &&
@@ -122,7 +120,7 @@ std::unexpected<Cause> Keys::miss(Cause cause, hw::Key key, const Use& use, u64 
 }
 
 hw::Finding Keys::explain(Cause cause) const {
-    if (cause < Cause::unknown_key || cause > Cause::bad_page_list)
+    if (cause < Cause::unknown_key || cause > Cause::broken_range)
         return {cause};
     hw::Finding finding{.cause = cause,
                         .needed = miss_.access,
@@ -155,7 +153,7 @@ Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use, u64 address, u6
     return entry;
 }
 
-Checked<Keys::Entry*> Keys::find(hw::Key key, u64 address, u64 length, const Use& use) const {
+Checked<Keys::Entry*> Keys::find_one(hw::Key key, u64 address, u64 length, const Use& use) const {
     const auto missed = [&](Cause cause) { return miss(cause, key, use, address, length); };
     Entry* entry = NOHCA_TRY(slot_of(key, use, address, length));
     if (entry->key != key) [[unlikely]]
@@ -172,6 +170,13 @@ Checked<Keys::Entry*> Keys::find(hw::Key key, u64 address, u64 length, const Use
         return missed(Cause::key_lacks_access);
     if (!entry->covers(address, length)) [[unlikely]]
         return missed(Cause::out_of_bounds);
+    return entry;
+}
+
+Checked<Keys::Entry*> Keys::find(hw::Key key, u64 address, u64 length, const Use& use) const {
+    Entry* entry = NOHCA_TRY(find_one(key, address, length, use));
+    if (entry->kind == KeyKind::indirect && !check_ranges(*entry, use)) [[unlikely]]
+        return miss(Cause::broken_range, key, use, address, length);
     return entry;
 }
 
@@ -195,11 +200,16 @@ Checked<> Keys::check(std::span<const hw::Sge> sges, const Use& use) const {
 Checked<> Keys::map(hw::Key key, u64 address, u32 length, const Use& use, Pieces& into) const {
     if (length == 0)
         return {};
-    const Entry* entry = NOHCA_TRY(find(key, address, length, use));
+    const Entry* entry = NOHCA_TRY(find_one(key, address, length, use));
     const DmaDirection direction =
         use.access.without(Access::remote_read).empty() ? DmaDirection::read : DmaDirection::write;
 
     u64 offset = address - entry->iova;
+    if (entry->kind == KeyKind::indirect) [[unlikely]] {
+        if (!check_ranges(*entry, use))
+            return miss(Cause::broken_range, key, use, address, length);
+        return map_indirect(*entry, offset, length, direction, into);
+    }
     if (entry->region) {
         offset += entry->region_offset;
         entry = entry->region.get();
@@ -284,7 +294,8 @@ Checked<> Keys::fast_register(const hw::SendHeader& header, const hw::FastRegist
 
 Checked<> Keys::invalidate(hw::Key key, const Use& use, bool by_peer) {
     Entry* entry = NOHCA_TRY(slot_of(key, use));
-    if (entry->kind != KeyKind::fast && entry->kind != KeyKind::window_2)
+    if (entry->kind != KeyKind::fast && entry->kind != KeyKind::window_2 &&
+        entry->kind != KeyKind::indirect)
         return miss(Cause::wrong_kind_of_key, key, use);
     if (!entry->valid)
         return {};

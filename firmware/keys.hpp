@@ -24,6 +24,11 @@ struct Use {
     Flags<Access> access;
 };
 
+constexpr bool is_consistent(Flags<Access> access) {
+    return hw::known_access.has(access) &&
+           (!hw::needs_local_write(access) || access.has(Access::local_write));
+}
+
 /// Keeps keys from being guessed: a secret permutation of the table's numbers.
 class KeyScrambler {
 public:
@@ -70,6 +75,15 @@ public:
     Checked<> map(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,
                   Pieces& into) const;
 
+    /// Copies as many bytes as were mapped for writing. Programs poll the end of a message, so its
+    /// last byte is stored after all others.
+    void fill(const Pieces& target, GatherReader& source) const {
+        if (target.deferred().empty()) [[likely]]
+            target.fill_from(source);
+        else
+            fill_with_deferred(target, source);
+    }
+
     /// Whether the list's owner can store `length` bytes to it with one plain copy.
     bool host_can_copy(std::span<const hw::Sge> sges, u32 length, const Use& use) const;
 
@@ -81,9 +95,20 @@ public:
     Checked<> bind(const hw::SendHeader& header, const hw::BindSegment& segment, const Use& use);
     Checked<> fast_register(const hw::SendHeader& header, const hw::FastRegisterSegment& segment,
                             const Use& use);
+    /// `skips` is empty, or has an le32 for each SGE.
+    Checked<> make_indirect(hw::Key key, const hw::MakeKeySegment& segment,
+                            std::span<const hw::Sge> sges, ConstBytes skips, const Use& use);
     Checked<> invalidate(hw::Key key, const Use& use, bool by_peer);
 
 private:
+    /// It names its key and does not hold it, so a region can go at any time.
+    struct Range {
+        u64 address;
+        u64 stride;
+        u32 length;
+        hw::Key key;
+    };
+
     struct Entry : Object {
         Entry(u32 assigned, Pd* owner, PageMap map)
             : Object(assigned), pd(owner), pages(std::move(map)) {}
@@ -110,6 +135,11 @@ private:
         Held<Entry> region;
         u64 region_offset = 0;
         hw::QpNum qp{};
+
+        // An indirect key
+        u32 range_count = 0;
+        u32 repeats = 0;
+        Array<Range> ranges;
     };
 
     /// What is remembered of a key that has been destroyed.
@@ -133,11 +163,25 @@ private:
     [[gnu::cold, gnu::noinline]] std::unexpected<Cause>
     miss(Cause cause, hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
     Checked<Entry*> slot_of(hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
+    /// The key itself, and not those under it.
+    Checked<Entry*> find_one(hw::Key key, u64 address, u64 length, const Use& use) const;
     Checked<Entry*> find(hw::Key key, u64 address, u64 length, const Use& use) const;
+
+    // In keys_indirect.cpp
+    Outcome<Array<Range>> ranges_for(const hw::CreateKey& command);
+    [[gnu::noinline]] Checked<> check_ranges(const Entry& top, const Use& use) const;
+    PageMap::Extent resolve(const Entry* entry, u64 offset, u64 length) const;
+    template <class Visit>
+    bool walk(const Entry& entry, u64 offset, u32 length, DmaDirection direction,
+              Visit visit) const;
+    [[gnu::noinline]] Checked<> map_indirect(const Entry& entry, u64 offset, u32 length,
+                                             DmaDirection direction, Pieces& into) const;
+    [[gnu::noinline]] void fill_with_deferred(const Pieces& target, GatherReader& source) const;
 
     Board& board_;
     KeyScrambler scrambler_;
     Table<Entry, limits::keys> table_;
+    Array<std::byte> gathered_; ///< one burst's worth, from the first indirect key on
     std::array<Grave, 64> graves_{};
     u32 burials_ = 0;
     mutable Miss miss_{};

@@ -20,6 +20,8 @@ inline constexpr u32 groups = 256;
 inline constexpr u32 group_members = 64;
 inline constexpr u32 event_depth = 1U << 20;
 inline constexpr u32 interface_mtu = 9216;
+inline constexpr u32 frame = interface_mtu + 18; ///< with its Ethernet header and a VLAN tag
+inline constexpr u32 rules = 1024;
 
 /// The shortest QP timeout, about 4 ms: software cannot promise an answer sooner.
 inline constexpr u8 ack_delay = 10;

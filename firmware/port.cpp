@@ -183,12 +183,15 @@ u32 Port::transmit(const Burst& burst) {
     return taken;
 }
 
-bool Port::transmit_frame(Gather frame, u32 length) {
-    if (!up_ || length < ethernet_header_size)
+bool Port::transmit_frame(Bytes frame, const Qp& sender) {
+    if (!up_ || frame.size() < ethernet_header_size)
         return true;
-    const bool taken = adapter_.board.transmit_frame(frame, length);
-    adapter_.counters.add(Counter::tx_frames, taken ? 1 : 0);
-    return taken;
+    if (!adapter_.board.transmit_frame({&frame, 1}, static_cast<u32>(frame.size())))
+        return false;
+    adapter_.counters.add(Counter::tx_frames);
+    if (listens_to(load_from<hw::Mac>(frame.data())))
+        adapter_.steering.loop_back(frame, sender);
+    return true;
 }
 
 void Port::receive(const Burst& burst) {
@@ -248,7 +251,8 @@ void Port::deliver_multicast(const Burst& burst) {
 void Port::receive_frame(ConstBytes frame) {
     if (!up_ || frame.size() < ethernet_header_size)
         return;
-    const bool ours = listens_to(load_from<hw::Mac>(frame.data()));
+    const auto destination = load_from<hw::Mac>(frame.data());
+    const bool ours = listens_to(destination);
     if (ours) {
         roce::Packet packet;
         const auto parsed = packet.parse_frame(frame);
@@ -257,11 +261,9 @@ void Port::receive_frame(ConstBytes frame) {
         if (parsed.error() != roce::Reject::not_roce)
             return adapter_.count_rejected(parsed.error());
     }
-    if (ours || flags_.has(hw::PortFlag::promiscuous)) {
-        Qp* qp = adapter_.qps.find(raw(ethernet_qp_));
-        const bool received = qp && qp->receive_frame(frame);
-        adapter_.counters.add(received ? Counter::rx_frames : Counter::rx_frames_dropped);
-    }
+    const bool wanted = ours || flags_.has(hw::PortFlag::promiscuous);
+    adapter_.steering.receive(frame, wanted ? ethernet_qp_ : hw::QpNum::none,
+                              ours && !hw::is_multicast(destination));
 }
 
 } // namespace nohca::firmware

@@ -38,7 +38,7 @@ public:
 
     /// Returns how many packets were taken. While the port is down they are lost.
     u32 transmit(const Burst& burst);
-    bool transmit_frame(Gather frame, u32 length);
+    bool transmit_frame(Bytes frame, const Qp& sender);
 
     void receive(const Burst& burst);
     void receive_frame(ConstBytes frame);

@@ -11,21 +11,32 @@ namespace {
 Service service_of(hw::QpType type) {
     if (type == hw::QpType::rc)
         return Service::rc;
+    if (hw::is_xrc(type))
+        return Service::xrc;
     return type == hw::QpType::uc ? Service::uc : Service::ud;
 }
 
 } // namespace
 
 Qp::Qp(u32 assigned, Adapter& adapter, const hw::CreateQp& command, Parts&& parts)
-    : Object(assigned), type(command.type), adapter_(adapter), pd_(parts.pd),
-      send_cq_(parts.send_cq), receive_cq_(parts.receive_cq), send_owner_(command.send_owner),
-      receive_owner_(command.receive_owner), memory_(std::move(parts.memory)), events_(assigned),
-      service_(service_of(type)),
+    : Object(assigned), type(command.type), reliable(hw::is_reliable(type)), adapter_(adapter),
+      pd_(parts.pd), send_cq_(parts.send_cq), receive_cq_(parts.receive_cq), srq_(parts.srq),
+      send_owner_(command.send_owner),
+      recipient_{parts.pd, parts.srq, parts.receive_cq, command.receive_owner},
+      memory_(std::move(parts.memory)), events_(assigned), service_(service_of(type)),
       requester_(adapter, *this, {adapter.board, memory_, 0, command.send},
                  std::move(parts.pending)),
       responder_(adapter, *this, {adapter.board, memory_, command.send.bytes(), command.receive},
-                 parts.srq, std::move(parts.receive_sges)) {
+                 std::move(parts.receive_sges)) {
     announce_receives_awake();
+}
+
+bool Qp::borrow(hw::SrqNum named) {
+    Srq* lender = adapter_.srqs.find(raw(named));
+    const bool found = lender && lender->xrc.domain.get() == pd_.get();
+    recipient_ = found ? Recipient{lender->pd(), lender, lender->xrc.cq.get(), lender->xrc.owner}
+                       : Recipient{pd_.get()};
+    return found;
 }
 
 Turn Qp::run() {
@@ -101,8 +112,9 @@ bool Qp::receive(const Burst& burst) {
     return true;
 }
 
-bool Qp::receive_frame(ConstBytes frame) {
-    return type == hw::QpType::ethernet && receiving() && responder_.receive_frame(frame);
+bool Qp::receive_frame(ConstBytes frame, const FrameLayout& layout, const hw::FrameInfo& info) {
+    return type == hw::QpType::ethernet && receiving() &&
+           responder_.receive_frame(frame, layout, info);
 }
 
 void Qp::offer_overrun(Cq& cq) {
@@ -128,8 +140,12 @@ bool Qp::complete_send(hw::Completion completion, ConstBytes payload) {
 }
 
 bool Qp::complete_receive(hw::Completion completion, ConstBytes extra, bool solicited) {
-    completion.owner = receive_owner_;
-    return complete(*receive_cq_, completion, extra, solicited);
+    completion.owner = recipient_.owner;
+    if (type == hw::QpType::xrc_receive) [[unlikely]] {
+        completion.flags.set(hw::CompletionFlag::xrc);
+        completion.source_qp = name();
+    }
+    return complete(*recipient_.cq, completion, extra, solicited);
 }
 
 void Qp::fail(std::optional<hw::EventType> event) {
@@ -149,7 +165,7 @@ void Qp::fail_request(std::optional<hw::EventType> event) {
 
 void Qp::send_failed() {
     // Only RC's two directions depend on each other, and a bad frame must not stop the netdev.
-    if (type == hw::QpType::rc) {
+    if (reliable) {
         fail(std::nullopt);
     } else if (type != hw::QpType::ethernet && sending()) {
         attributes_.state = QpState::sqe;

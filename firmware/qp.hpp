@@ -27,6 +27,15 @@ public:
     Qp(u32 assigned, Adapter& adapter, const hw::CreateQp& command, Parts&& parts);
 
     const hw::QpType type;
+    const bool reliable;
+
+    /// How an Ethernet QP takes frames.
+    struct Framing {
+        Array<Le<hw::QpNum>> spread; ///< if there are any, they get its frames
+        hw::HashKey key;
+        Flags<hw::HashField> hashed;
+        bool strips_vlan;
+    };
 
     hw::QpNum name() const { return hw::QpNum{number}; }
     const Context& context() const { return *pd_->context; }
@@ -50,7 +59,7 @@ public:
 
     // The port. False if the QP does not take it.
     bool receive(const Burst& burst);
-    bool receive_frame(ConstBytes frame);
+    bool receive_frame(ConstBytes frame, const FrameLayout& layout, const hw::FrameInfo& info);
 
     // The two halves
     bool sending() const { return state() == hw::QpState::rts || state() == hw::QpState::sqd; }
@@ -58,9 +67,15 @@ public:
     bool replying() const { return receiving() || owes_nak_; }
     u32 mtu() const { return 1U << mtu_shift_; }
     u32 packets_for(u32 length) const { return length == 0 ? 1 : ((length - 1) >> mtu_shift_) + 1; }
-    Use use(Flags<Access> access = {}) const { return {pd_.get(), name(), access}; }
+    Use use(Flags<Access> access = {}) const { return {recipient_.pd, name(), access}; }
     const Cq& send_cq() const { return *send_cq_; }
-    const Cq& receive_cq() const { return *receive_cq_; }
+    const Cq& receive_cq() const { return *recipient_.cq; }
+    Srq* srq() const { return recipient_.srq; }
+
+    /// An XRC receive QP takes its PD, its SRQ and its CQ from the SRQ that a request names, which
+    /// can go at any time: so it calls this before each use of them. False if the domain has no
+    /// such SRQ. Any other QP has its own, and gets true.
+    bool borrow_from(hw::SrqNum srq) { return type != hw::QpType::xrc_receive || borrow(srq); }
 
     /// One empty packet to the peer, for the caller to fill in.
     Burst burst(Operation operation, hw::Psn psn) const {
@@ -112,7 +127,18 @@ public:
     /// Fails for the sake of a ring or a CQ.
     [[gnu::cold]] void fail_queue(const hw::Finding& finding);
 
+    Framing framing{};
+
 private:
+    /// Whose the peer's requests are.
+    struct Recipient {
+        const Pd* pd;
+        Srq* srq;
+        Cq* cq;
+        u32 owner;
+    };
+
+    bool borrow(hw::SrqNum named);
     Outcome<> validate(Flags<hw::QpField> fields, const hw::QpAttributes& wanted) const;
     void assign(Flags<hw::QpField> fields, const hw::QpAttributes& wanted);
     void enter(hw::QpState next);
@@ -125,8 +151,9 @@ private:
     Held<Pd> pd_;
     Held<Cq> send_cq_;
     Held<Cq> receive_cq_;
+    Held<Srq> srq_;
     u32 send_owner_;
-    u32 receive_owner_;
+    Recipient recipient_;
     PageMap memory_;
     EventSource events_;
 

@@ -17,7 +17,7 @@ Taken ReceiveQueue::take(Receive& into, bool tagged) {
     const hw::ReceiveHeader header = *posted;
     commit_to_copy();
 
-    into.malformed = header.sge_count > into.storage.size();
+    into.malformed = header.sge_count > sges_in(ring_.stride());
     into.sge_count = into.malformed ? 0 : header.sge_count;
     if (!ring_.fetch(taken_, sizeof(header),
                      std::as_writable_bytes(into.storage.items().first(into.sge_count))))

@@ -2,8 +2,7 @@
 // Where receive descriptors come from: a QP's own ring, or a shared one.
 #pragma once
 
-#include "domains.hpp"
-#include "events.hpp"
+#include "cq.hpp"
 
 namespace nohca::firmware {
 
@@ -62,6 +61,13 @@ public:
     Taken take(Receive& into);
     Outcome<> arm(u32 limit);
     Outcome<> resize(PageMap memory, hw::RingShape shape);
+
+    /// See hw::CreateSrq.
+    struct {
+        Held<Pd> domain;
+        Held<Cq> cq;
+        u32 owner = 0;
+    } xrc;
 
 private:
     Board& board_;

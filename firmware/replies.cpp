@@ -84,6 +84,8 @@ bool Replies::send(Reply& reply) {
         burst.flags.set(BurstFlag::last, burst.packets == reply.packets);
 
         adapter_.outbound.clear();
+        // Without its SRQ, an XRC QP is left with a PD that has no keys.
+        qp_.borrow_from(reply.srq);
         const Checked<> mapped = adapter_.keys.map(reply.key, reply.value, burst.length,
                                                    qp_.use(Access::remote_read), adapter_.outbound);
         if (!mapped) {

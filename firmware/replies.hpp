@@ -17,6 +17,7 @@ public:
         u32 length;
         hw::Key key;
         u32 msn;
+        hw::SrqNum srq; ///< XRC
         bool atomic;
         bool started;
         bool replay; ///< for a duplicate request

@@ -11,7 +11,6 @@ namespace {
 
 constexpr u32 max_pending = 256;
 constexpr u32 steps_per_turn = 32;
-constexpr u32 max_frame = limits::interface_mtu + 18;
 
 Flags<BurstFlag> closing_flags(const hw::SendHeader& header) {
     Flags<BurstFlag> flags = BurstFlag::last;
@@ -27,7 +26,7 @@ Flags<BurstFlag> closing_flags(const hw::SendHeader& header) {
 
 u32 Requester::pending_for(hw::QpType type, u32 depth) {
     // Without acknowledgements, a request is complete before the next one is admitted.
-    return std::min(depth, type == hw::QpType::rc ? max_pending : 1);
+    return std::min(depth, hw::is_reliable(type) ? max_pending : 1);
 }
 
 bool Requester::is_shape(hw::QpType type, hw::RingShape shape) {
@@ -114,10 +113,14 @@ bool Requester::admit() {
     }
     if (verdict && hw::is_local(header.opcode))
         verdict = change_key(descriptor);
-    if (!verdict)
+    if (!verdict) {
         condemn(request, verdict.error());
-    else if (!hw::is_local(request.opcode))
-        request.packets = hw::is_connected(qp_.type) ? qp_.packets_for(request.length) : 1;
+    } else if (!is_connected()) {
+        request.packets = 1;
+        segments_sent_ = 0;
+    } else if (!hw::is_local(request.opcode)) {
+        request.packets = qp_.packets_for(request.length);
+    }
     next_psn_ = next_psn_ + request.packets;
     return true;
 }
@@ -125,11 +128,18 @@ bool Requester::admit() {
 Checked<> Requester::vet(const SendDescriptor& descriptor) const {
     if (hw::fetches(descriptor.header().opcode) && qp_.attributes().max_reads_out == 0)
         return fail(Cause::no_reads_allowed);
-    if (!hw::is_connected(qp_.type) &&
-        descriptor.length() >
-            (hw::is_datagram(qp_.type) ? adapter_.port.max_datagram() : max_frame))
+    if (is_connected())
+        return {};
+    const bool segmented = descriptor.header().opcode == SendOpcode::segment;
+    if (descriptor.length() > (hw::is_datagram(qp_.type) ? adapter_.port.max_datagram()
+                               : segmented               ? hw::max_segmented
+                                                         : limits::frame))
         return fail(Cause::message_too_long);
     return {};
+}
+
+inline bool Requester::is_connected() const {
+    return qp_.reliable || qp_.type == hw::QpType::uc;
 }
 
 bool Requester::must_wait(const hw::SendHeader& header) const {
@@ -149,6 +159,9 @@ Checked<> Requester::change_key(const SendDescriptor& descriptor) {
         return keys.bind(header, descriptor.segment<hw::BindSegment>(), qp_.use());
     case SendOpcode::fast_register:
         return keys.fast_register(header, descriptor.segment<hw::FastRegisterSegment>(), qp_.use());
+    case SendOpcode::make_key:
+        return keys.make_indirect(header.key, descriptor.segment<hw::MakeKeySegment>(),
+                                  descriptor.sges(), descriptor.skips(), qp_.use());
     default:
         return keys.invalidate(header.key, qp_.use(), false);
     }
@@ -165,7 +178,7 @@ Checked<> Requester::refetch(u32 index) {
 
 Requester::Step Requester::transmit(Pending& request) {
     u32 room = request.packets;
-    if (qp_.type == hw::QpType::rc) {
+    if (qp_.reliable) {
         if (in_flight() >= window_.size()) {
             adapter_.counters.add(Counter::window_stalls);
             return Step::waiting;
@@ -174,7 +187,9 @@ Requester::Step Requester::transmit(Pending& request) {
     }
     const u32 sent = distance(request.first_psn, cursor_psn_);
     const Checked<Step> result = hw::fetches(request.opcode) ? transmit_fetch(request, sent, room)
-                                                             : transmit_data(request, sent, room);
+                                 : qp_.type == hw::QpType::ethernet
+                                     ? transmit_frame(request)
+                                     : transmit_data(request, sent, room);
     if (result) [[likely]]
         return *result;
     condemn(request, result.error());
@@ -199,6 +214,7 @@ Checked<Requester::Step> Requester::transmit_data(const Pending& request, u32 se
     burst.address = header.address;
     burst.total_length = request.length;
     burst.immediate = header.immediate;
+    burst.srq = descriptor.remote_srq();
 
     Bytes inline_data;
     if (descriptor.is_inline()) {
@@ -214,10 +230,7 @@ Checked<Requester::Step> Requester::transmit_data(const Pending& request, u32 se
         burst.payload = adapter_.outbound.gather();
     }
 
-    if (qp_.type == hw::QpType::ethernet)
-        return advance_cursor(request,
-                              adapter_.port.transmit_frame(burst.payload, burst.length) ? 1 : 0);
-    if (!hw::is_datagram(qp_.type))
+    if (burst.service != Service::ud)
         return advance_cursor(request, adapter_.port.transmit(burst));
 
     return transmit_datagram(request, burst);
@@ -255,6 +268,7 @@ Checked<Requester::Step> Requester::transmit_fetch(const Pending& request, u32 s
     Burst burst = qp_.burst(Operation::read_request, cursor_psn_);
     const u32 offset = sent * burst.mtu;
     burst.key = header.key;
+    burst.srq = descriptor.remote_srq();
     burst.address = header.address + offset;
     burst.total_length = std::min(request.length - offset, packets * burst.mtu);
     le64 word;
@@ -297,7 +311,7 @@ Requester::Step Requester::advance_cursor(const Pending& request, u32 packets) {
         unsent_ = cursor_psn_;
     if (distance(request.first_psn, cursor_psn_) == request.packets)
         ++cursor_;
-    if (qp_.type != hw::QpType::rc) {
+    if (!qp_.reliable) {
         unacked_ = cursor_psn_;
         retire();
     }
@@ -311,7 +325,7 @@ void Requester::retire() {
             complete(request);
             rewind();
             // What it has not sent, it never will.
-            if (qp_.type != hw::QpType::rc)
+            if (!qp_.reliable)
                 next_psn_ = unacked_;
             halted_ = false;
             qp_.send_failed();

@@ -66,7 +66,7 @@ public:
     Turn run();
     Turn flush(u32 most = flushes_per_turn);
 
-    // RC only, in requester_responses.cpp
+    // RC and XRC only, in requester_responses.cpp
     void receive(const Burst& response);
     void timer_expired();
 
@@ -76,6 +76,7 @@ private:
     Pending& oldest() const { return pending_.wrapped(completed_); }
     u32 in_flight() const { return distance(unacked_, cursor_psn_); }
 
+    bool is_connected() const;
     Step step();
     bool admit();
     bool must_wait(const hw::SendHeader& header) const;
@@ -86,6 +87,10 @@ private:
     Checked<Step> transmit_data(const Pending& request, u32 sent, u32 room);
     Checked<Step> transmit_fetch(const Pending& request, u32 sent, u32 room);
     Step advance_cursor(const Pending& request, u32 packets);
+    // In requester_frames.cpp
+    [[gnu::noinline]] Checked<Step> transmit_frame(const Pending& request);
+    Checked<Step> transmit_segments(const Pending& request);
+    Checked<> copy_frame(u32 offset, Bytes target);
     Checked<Step> transmit_datagram(const Pending& request, Burst& burst);
     [[gnu::cold, gnu::noinline]] void offer_to_faults(Pending& request);
     /// Both take the request's descriptor to be the adapter's current one.
@@ -120,7 +125,8 @@ private:
     hw::Psn cursor_psn_{};
     hw::Psn unsent_{}; ///< the first PSN that has never been sent
     hw::Psn next_psn_{};
-    u32 fetches_ = 0; ///< reads and atomics among the pending requests
+    u32 fetches_ = 0;       ///< reads and atomics among the pending requests
+    u32 segments_sent_ = 0; ///< of the latest request, if it is a TCP frame to cut up
 
     SendWindow window_;
     Time deadline_ = 0;   ///< of the QP's timeout; the timer may be set earlier, for a probe

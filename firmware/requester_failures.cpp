@@ -18,6 +18,7 @@ CompletionStatus local_status(SendOpcode opcode, Cause cause) {
     case Cause::bad_opcode:
     case Cause::descriptor_changed:
     case Cause::bad_source_gid:
+    case Cause::cannot_segment:
     case Cause::no_reads_allowed:
         return CompletionStatus::local_qp_operation;
     default:

@@ -131,7 +131,7 @@ Checked<> Requester::store_data(const Burst& response, u32 offset) {
     }
     adapter_.inbound.clear();
     NOHCA_TRY(adapter_.keys.map(sges, offset, length, use, adapter_.inbound));
-    adapter_.inbound.fill_from(source);
+    adapter_.keys.fill(adapter_.inbound, source);
     acknowledge(response.packets);
     return {};
 }

@@ -6,7 +6,7 @@ namespace nohca::firmware {
 
 void Responder::reset() {
     // The host would otherwise never get this tag back.
-    if (srq_ && receive_.held)
+    if (qp_.srq() && receive_.held)
         flush_receive();
     receive_.held = false;
     queue_.restart();
@@ -115,7 +115,20 @@ Responder::Verdict Responder::check_right(Access access) const {
     return {};
 }
 
+Responder::Verdict Responder::find_recipient(const Burst& request) {
+    if (!message_)
+        named_srq_ = request.srq;
+    const bool found = qp_.type == hw::QpType::xrc_receive && qp_.borrow_from(named_srq_);
+    // A receive goes with its SRQ.
+    receive_.held &= found;
+    if (!found || request.srq != named_srq_)
+        return fail(Complaint{Objection::invalid, Cause::wrong_srq});
+    return {};
+}
+
 Responder::Verdict Responder::execute(const Burst& request) {
+    if (request.service == Service::xrc) [[unlikely]]
+        NOHCA_TRY(find_recipient(request));
     NOHCA_TRY(check_form(request));
     if (request.operation == Operation::read_request)
         return execute_read(request);
@@ -146,7 +159,8 @@ Replies::Reply Responder::read_reply(const Burst& request) const {
             .packets = qp_.packets_for(request.total_length),
             .length = request.total_length,
             .key = request.key,
-            .msn = msn_};
+            .msn = msn_,
+            .srq = request.srq};
 }
 
 Responder::Verdict Responder::execute_read(const Burst& request) {
@@ -218,9 +232,9 @@ std::expected<u64*, Responder::Complaint> Responder::map_word(const Burst& reque
         adapter_.keys.map(request.key, request.address, sizeof(u64), qp_.use(access), target);
     if (!mapped)
         return fail(Complaint{Objection::access, mapped.error()});
-    // A zero-based key can put an aligned address on a word that is not.
+    // A zero-based or indirect key can put an aligned address on a word that is not.
     std::byte* place = target.gather()[0].data();
-    if (reinterpret_cast<std::uintptr_t>(place) % sizeof(u64) != 0)
+    if (target.count() != 1 || reinterpret_cast<std::uintptr_t>(place) % sizeof(u64) != 0)
         return fail(Complaint{Objection::invalid, Cause::misaligned_atomic});
     return reinterpret_cast<u64*>(place);
 }

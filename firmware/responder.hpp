@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aeth.hpp"
+#include "frame.hpp"
 #include "receive_queue.hpp"
 #include "replies.hpp"
 
@@ -10,8 +11,8 @@ namespace nohca::firmware {
 
 class Responder {
 public:
-    Responder(Adapter& adapter, Qp& qp, const WorkRing& ring, Srq* srq, Array<hw::Sge> sges)
-        : replies(adapter, qp), adapter_(adapter), qp_(qp), queue_(ring), srq_(srq),
+    Responder(Adapter& adapter, Qp& qp, const WorkRing& ring, Array<hw::Sge> sges)
+        : replies(adapter, qp), adapter_(adapter), qp_(qp), queue_(ring),
           receive_{.storage = std::move(sges)} {}
 
     const WorkRing& ring() const { return queue_.ring(); }
@@ -28,7 +29,7 @@ public:
 
     // Messages that stand alone, in responder_delivery.cpp
     void receive_datagram(const Burst& datagram);
-    bool receive_frame(ConstBytes frame);
+    bool receive_frame(ConstBytes frame, const FrameLayout& layout, hw::FrameInfo info);
 
     Replies replies;
 
@@ -55,6 +56,7 @@ private:
     void receive_out_of_order(u32 ahead);
     void receive_duplicate(const Burst& request);
     Verdict execute(const Burst& request);
+    [[gnu::noinline]] Verdict find_recipient(const Burst& request);
     Verdict check_form(const Burst& request) const;
     Verdict check_right(Access access) const;
     Verdict execute_read(const Burst& request);
@@ -79,7 +81,7 @@ private:
     Verdict execute_write(const Burst& request, Message& message);
     Verdict claim();
     Verdict map_receive(u32 offset, u32 length);
-    Verdict deliver_alone(ConstBytes header, Gather payload, u32 length);
+    Verdict deliver_alone(Bytes header, Gather payload, u32 length);
     bool is_fatal_alone(Complaint complaint) const;
     Use receive_use() const;
     hw::Completion completion_for(const Burst& request, u32 length) const;
@@ -89,8 +91,8 @@ private:
     Adapter& adapter_;
     Qp& qp_;
     ReceiveQueue queue_;
-    Held<Srq> srq_;
     Receive receive_;
+    hw::SrqNum named_srq_{}; ///< by the latest XRC request
 
     std::optional<Message> message_;
     hw::Psn expected_{};

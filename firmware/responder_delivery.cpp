@@ -16,8 +16,8 @@ constexpr u32 flushes_per_turn = 256;
 
 Use Responder::receive_use() const {
     Use use = qp_.use(Access::local_write);
-    if (srq_)
-        use.pd = srq_->pd();
+    if (const Srq* srq = qp_.srq())
+        use.pd = srq->pd();
     return use;
 }
 
@@ -26,7 +26,7 @@ Responder::Verdict Responder::claim() {
     if (!receive_.held) {
         if (adapter_.faults.any() && adapter_.faults.offer(hw::FaultKind::rnr, &qp_)) [[unlikely]]
             return fail(Complaint{Objection::not_ready, Cause::injected});
-        const Taken taken = srq_ ? srq_->take(receive_) : queue_.take(receive_, false);
+        const Taken taken = qp_.srq() ? qp_.srq()->take(receive_) : queue_.take(receive_, false);
         if (taken == Taken::none)
             return fail(Complaint{Objection::not_ready, Cause::no_receive});
         if (taken == Taken::broken) [[unlikely]]
@@ -62,7 +62,7 @@ Responder::Verdict Responder::execute_send(const Burst& request, Message& messag
         source.copy_to(in_entry);
     } else {
         NOHCA_TRY(map_receive(message.received, request.length));
-        adapter_.inbound.fill_from(source);
+        adapter_.keys.fill(adapter_.inbound, source);
     }
     message.received += request.length;
     if (!request.last())
@@ -105,7 +105,7 @@ Responder::Verdict Responder::execute_write(const Burst& request, Message& messa
         return fail(Complaint{Objection::access, allowed.error()});
 
     GatherReader source(request.payload);
-    adapter_.inbound.fill_from(source);
+    adapter_.keys.fill(adapter_.inbound, source);
     message.received += request.length;
     if (notifies && !complete(completion_for(request, message.received), {},
                               request.flags.has(BurstFlag::solicited)))
@@ -121,35 +121,32 @@ bool Responder::is_fatal_alone(Complaint complaint) const {
 }
 
 /// Fills a receive with a whole message.
-Responder::Verdict Responder::deliver_alone(ConstBytes header, Gather payload, u32 length) {
+Responder::Verdict Responder::deliver_alone(Bytes header, Gather payload, u32 length) {
     const auto header_size = static_cast<u32>(header.size());
     NOHCA_TRY(claim());
     NOHCA_TRY(map_receive(0, header_size + length));
     if (!header.empty()) {
-        GatherReader target(adapter_.inbound.gather());
-        for (ConstBytes rest = header; !rest.empty();) {
-            const Bytes run = target.take(rest.size());
-            __builtin_memcpy(run.data(), rest.data(), run.size());
-            rest = rest.subspan(run.size());
-        }
+        NOHCA_TRY(map_receive(0, header_size));
+        GatherReader source({&header, 1});
+        adapter_.keys.fill(adapter_.inbound, source);
         NOHCA_TRY(map_receive(header_size, length));
     }
     GatherReader source(payload);
-    adapter_.inbound.fill_from(source);
+    adapter_.keys.fill(adapter_.inbound, source);
     return {};
 }
 
 void Responder::receive_datagram(const Burst& datagram) {
-    if (datagram.qkey != qp_.attributes().qkey)
-    {
-        qp_.drop(datagram, {.cause = Cause::wrong_qkey,
-                            .seen = datagram.qkey,
-                            .expected = qp_.attributes().qkey});
+    if (datagram.qkey != qp_.attributes().qkey) {
+        qp_.drop(
+            datagram,
+            {.cause = Cause::wrong_qkey, .seen = datagram.qkey, .expected = qp_.attributes().qkey});
         return adapter_.counters.add(Counter::rx_bad_keys);
     }
     if (datagram.length > hw::bytes_in(hw::Mtu::bytes_4096))
         return adapter_.count_rejected(roce::Reject::malformed);
-    const Verdict verdict = deliver_alone(roce::grh_of(datagram), datagram.payload, datagram.length);
+    auto grh = roce::grh_of(datagram);
+    const Verdict verdict = deliver_alone(grh, datagram.payload, datagram.length);
     if (!verdict) {
         discard(datagram, verdict.error(), is_fatal_alone(verdict.error()));
         return adapter_.counters.add(Counter::rx_no_receive);
@@ -165,17 +162,28 @@ void Responder::receive_datagram(const Burst& datagram) {
     complete(completion, bytes_of(source), datagram.flags.has(BurstFlag::solicited));
 }
 
-bool Responder::receive_frame(ConstBytes frame) {
-    // A gather list is only ever read.
-    const Bytes piece{const_cast<std::byte*>(frame.data()), frame.size()};
-    const auto length = static_cast<u32>(frame.size());
-    if (length > max_burst_bytes)
+bool Responder::receive_frame(ConstBytes frame, const FrameLayout& layout, hw::FrameInfo info) {
+    if (frame.size() > max_burst_bytes)
         return false;
-    const Verdict verdict = deliver_alone({}, {&piece, 1}, length);
-    if (verdict)
-        return complete({.byte_count = length, .opcode = hw::CompletionOpcode::receive}, {}, false);
+    const bool strips = qp_.framing.strips_vlan && layout.fields().tagged != 0;
+    const size_t stripped = strips ? sizeof(inet::VlanTag) : 0;
+    const auto length = static_cast<u32>(frame.size() - stripped);
+    // A gather list is only ever read.
+    const Bytes whole{const_cast<std::byte*>(frame.data()), frame.size()};
+    constexpr size_t addresses = 2 * sizeof(hw::Mac);
+    const std::array pieces{whole.first(addresses), whole.subspan(addresses + stripped)};
+    const Verdict verdict = deliver_alone({}, pieces, length);
+    if (verdict) {
+        hw::Completion completion{.byte_count = length,
+                                  .opcode = hw::CompletionOpcode::receive,
+                                  .flags = CompletionFlag::frame};
+        completion.flags.set(CompletionFlag::checksum_ok, layout.checksums_ok(frame));
+        info.vlan = strips ? layout.fields().vlan.get() : u16{0};
+        return complete(completion, bytes_of(info), false);
+    }
     const Route nowhere{};
-    discard({.route = &nowhere, .length = length}, verdict.error(), is_fatal_alone(verdict.error()));
+    discard({.route = &nowhere, .length = length}, verdict.error(),
+            is_fatal_alone(verdict.error()));
     return false;
 }
 
@@ -202,6 +210,9 @@ bool Responder::complete(hw::Completion completion, ConstBytes extra, bool solic
 }
 
 void Responder::flush_receive() {
+    receive_.held = false;
+    if (!qp_.borrow_from(named_srq_))
+        return;
     complete({.opcode = hw::CompletionOpcode::receive,
               .status = CompletionStatus::flushed,
               .cause = Cause::qp_in_error},
@@ -215,7 +226,8 @@ Turn Responder::flush() {
         flush_receive();
         ++count;
     }
-    if (srq_ && !std::exchange(last_wqe_reported_, true))
+    if ((qp_.srq() || qp_.type == hw::QpType::xrc_receive) &&
+        !std::exchange(last_wqe_reported_, true))
         qp_.raise(hw::EventType::qp_last_wqe);
     qp_.report_flush(count);
     return {.worked = count != 0};

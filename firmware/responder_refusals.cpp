@@ -21,9 +21,9 @@ hw::Finding Responder::explain(const Burst& request, Complaint complaint) const 
     switch (complaint.cause) {
     case Cause::receive_too_short:
         // A sender on this machine tells the whole length; a wire only what has come so far.
-        finding.length = std::max(request.total_length,
-                                  (message_ ? message_->received : 0) + request.length) +
-                         (request.service == Service::ud ? hw::grh_size : 0);
+        finding.length =
+            std::max(request.total_length, (message_ ? message_->received : 0) + request.length) +
+            (request.service == Service::ud ? hw::grh_size : 0);
         for (const hw::Sge& sge : receive_.sges())
             finding.size = finding.size + sge.length;
         finding.seen = request.service == Service::ud ? hw::grh_size : 0;
@@ -36,6 +36,9 @@ hw::Finding Responder::explain(const Burst& request, Complaint complaint) const 
     case Cause::qp_lacks_access:
         finding.needed = right_for(request.operation);
         finding.granted = qp_.attributes().access;
+        break;
+    case Cause::wrong_srq:
+        finding.seen = raw(request.srq);
         break;
     case Cause::too_many_reads:
         finding.expected = qp_.attributes().max_reads_in;

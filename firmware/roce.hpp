@@ -11,7 +11,7 @@ namespace nohca::firmware::roce {
 inline constexpr u16 udp_port = 4791;
 
 /// Ethernet with a VLAN tag, IPv6, UDP, BTH, the longest extension, padding and ICRC.
-inline constexpr u32 max_overhead = 18 + 40 + 8 + 12 + 28 + 3 + 4;
+inline constexpr u32 max_overhead = 18 + 40 + 8 + 12 + 32 + 3 + 4;
 
 /// Cuts a burst into frames, front to back.
 class PacketWriter {

@@ -57,7 +57,7 @@ Transport open_ipv4(ConstBytes packet, Route& route) {
     if (packet.size() < sizeof(Ipv4Header))
         return fail(Reject::not_roce);
     const auto ip = load_from<Ipv4Header>(packet.data());
-    const size_t header_length = size_t{ip.version_and_length & 0xfU} * 4;
+    const size_t header_length = ip.size();
     if (ip.protocol != protocol_udp || (ip.fragment & Ipv4Header::fragment_mask) != 0 ||
         header_length < sizeof(ip) || !goes_to_roce_port(packet, header_length))
         return fail(Reject::not_roce);
@@ -95,6 +95,8 @@ void take_extensions(ConstBytes& bytes, Flags<Part> parts, Burst& burst) {
         burst.qkey = deth.qkey;
         burst.source_qp = hw::QpNum{deth.source_qp & low_24_bits};
     }
+    if (parts.has(Part::xrceth))
+        burst.srq = hw::SrqNum{take<be32>(bytes) & low_24_bits};
     if (parts.has(Part::feth)) {
         const u32 word = take<Feth>(bytes).selectivity_and_placement;
         burst.placement = word & 0xf;

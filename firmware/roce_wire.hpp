@@ -1,96 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// RoCEv2 as it lies on the wire: its headers, its opcodes and its two checksums.
+// RoCEv2 as it lies on the wire: its headers, its opcodes and its ICRC.
 #pragma once
 
 #include "board.hpp"
+#include "inet.hpp"
 
 namespace nohca::firmware::roce {
 
-inline constexpr u16 ethertype_ipv4 = 0x0800;
-inline constexpr u16 ethertype_vlan = 0x8100;
-inline constexpr u16 ethertype_ipv6 = 0x86dd;
-inline constexpr u8 protocol_udp = 17;
+using namespace inet;
 
 /// QP numbers, PSNs and MSNs each share a word with eight other bits.
 inline constexpr u32 low_24_bits = 0xffffff;
 inline constexpr u32 max_payload = hw::bytes_in(hw::Mtu::bytes_4096);
 
-struct EthernetHeader {
-    hw::Mac destination;
-    hw::Mac source;
-    be16 type;
-};
+/// As the ICRC sees it: ones in all that a router may change.
+inline Ipv4Header invariant_of(Ipv4Header ip) {
+    ip.traffic_class = ip.hop_limit = 0xff;
+    ip.checksum = 0xffff;
+    return ip;
+}
 
-struct VlanTag {
-    static constexpr u16 id_mask = 0xfff;
-    static constexpr unsigned priority_shift = 13;
-
-    be16 control;
-    be16 type;
-};
-
-using Ipv4Address = std::array<u8, 4>;
-
-struct Ipv4Header {
-    static constexpr u8 without_options = 0x45;
-    static constexpr u16 dont_fragment = 0x4000;
-    static constexpr u16 fragment_mask = 0x3fff; ///< "more fragments" and the offset
-
-    u8 version_and_length;
-    u8 traffic_class;
-    be16 total_length;
-    be16 id;
-    be16 fragment;
-    u8 hop_limit;
-    u8 protocol;
-    be16 checksum;
-    Ipv4Address source;
-    Ipv4Address destination;
-
-    /// The value for `checksum` while that is zero; zero once it is right.
-    u16 residue() const {
-        u32 sum = 0;
-        for (const be16 word : std::bit_cast<std::array<be16, 10>>(*this))
-            sum += word;
-        sum = (sum & 0xffff) + (sum >> 16);
-        return static_cast<u16>(~(sum + (sum >> 16)));
-    }
-
-    /// As the ICRC sees it: ones in all that a router may change.
-    Ipv4Header invariant() const {
-        Ipv4Header masked = *this;
-        masked.traffic_class = masked.hop_limit = 0xff;
-        masked.checksum = 0xffff;
-        return masked;
-    }
-};
-
-struct Ipv6Header {
-    static constexpr u32 flow_label_mask = 0xfffff;
-    static constexpr unsigned class_shift = 20;
-    static constexpr unsigned version_shift = 28;
-
-    be32 version_class_flow;
-    be16 payload_length;
-    u8 protocol;
-    u8 hop_limit;
-    hw::Gid source;
-    hw::Gid destination;
-
-    Ipv6Header invariant() const {
-        Ipv6Header masked = *this;
-        masked.version_class_flow = version_class_flow | ((1U << version_shift) - 1);
-        masked.hop_limit = 0xff;
-        return masked;
-    }
-};
-
-struct UdpHeader {
-    be16 source_port;
-    be16 destination_port;
-    be16 length;
-    be16 checksum; ///< 0: the ICRC does its job
-};
+inline Ipv6Header invariant_of(Ipv6Header ip) {
+    ip.version_class_flow = ip.version_class_flow | ((1U << Ipv6Header::version_shift) - 1);
+    ip.hop_limit = 0xff;
+    return ip;
+}
 
 /// The base transport header.
 struct Bth {
@@ -145,7 +79,7 @@ struct Headers {
     Bth bth;
 
     Headers invariant() const {
-        Headers masked{ip.invariant(), udp, bth};
+        Headers masked{invariant_of(ip), udp, bth};
         masked.udp.checksum = 0xffff;
         masked.bth.congestion_and_qp = bth.congestion_and_qp | ~low_24_bits;
         return masked;
@@ -170,6 +104,7 @@ enum class Part : u16 {
     immediate = 1 << 6,
     ieth = 1 << 7,
     payload = 1 << 8,
+    xrceth = 1 << 9, ///< in the place of a DETH
 };
 
 /// The meaning of the low five bits of an opcode.
@@ -222,10 +157,15 @@ inline constexpr auto opcodes = [] {
 
 inline constexpr unsigned service_shift = 5;
 
+constexpr bool is_reliable(Service service) {
+    return service == Service::rc || service == Service::xrc;
+}
+
 constexpr bool offers(Service service, const Opcode& opcode) {
     const bool plain = !opcode.flags.has(BurstFlag::invalidate);
     switch (service) {
     case Service::rc:
+    case Service::xrc:
         return true;
     case Service::uc:
         return plain && opcode.operation <= Operation::write;
@@ -237,16 +177,19 @@ constexpr bool offers(Service service, const Opcode& opcode) {
 }
 
 constexpr Flags<Part> parts_of(Service service, const Opcode& opcode) {
+    if (service == Service::xrc && !is_response(opcode.operation))
+        return opcode.parts | Part::xrceth;
     return service == Service::ud ? opcode.parts | Part::deth : opcode.parts;
 }
 
 /// Bytes between the BTH and the payload.
 constexpr u32 extension_size(Flags<Part> parts) {
     const auto size = [parts](Part part, u32 bytes) { return parts.has(part) ? bytes : 0; };
-    return size(Part::deth, sizeof(Deth)) + size(Part::feth, sizeof(Feth)) +
-           size(Part::reth, sizeof(Reth)) + size(Part::atomic_eth, sizeof(AtomicEth)) +
-           size(Part::aeth, sizeof(Aeth)) + size(Part::atomic_ack_eth, sizeof(be64)) +
-           size(Part::immediate, sizeof(hw::Immediate)) + size(Part::ieth, sizeof(be32));
+    return size(Part::deth, sizeof(Deth)) + size(Part::xrceth, sizeof(be32)) +
+           size(Part::feth, sizeof(Feth)) + size(Part::reth, sizeof(Reth)) +
+           size(Part::atomic_eth, sizeof(AtomicEth)) + size(Part::aeth, sizeof(Aeth)) +
+           size(Part::atomic_ack_eth, sizeof(be64)) + size(Part::immediate, sizeof(hw::Immediate)) +
+           size(Part::ieth, sizeof(be32));
 }
 
 } // namespace nohca::firmware::roce

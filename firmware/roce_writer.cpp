@@ -82,7 +82,7 @@ Ipv6Header ipv6_header(const Route& route, u32 udp_length) {
 }
 
 Bth transport_header(const Burst& burst, const Plan& plan, hw::Psn psn) {
-    const bool wants_ack = burst.service == Service::rc && !is_response(burst.operation) &&
+    const bool wants_ack = is_reliable(burst.service) && !is_response(burst.operation) &&
                            (plan.ends_burst || raw(psn) % ack_request_interval == 0);
     const u8 solicited = plan.flags.has(BurstFlag::solicited) ? Bth::solicited : 0;
     return {.opcode = static_cast<u8>(raw(burst.service) << service_shift | plan.code),
@@ -105,6 +105,8 @@ std::byte* put_link_header(std::byte* at, const Route& route) {
 std::byte* put_extensions(std::byte* at, const Burst& burst, Flags<Part> parts) {
     if (parts.has(Part::deth))
         at = put(at, Deth{burst.qkey, raw(burst.source_qp) & low_24_bits});
+    if (parts.has(Part::xrceth))
+        at = put(at, be32{raw(burst.srq) & low_24_bits});
     if (parts.has(Part::feth))
         at = put(at, Feth{u32{burst.selectivity} << Feth::selectivity_shift | burst.placement});
     if (parts.has(Part::reth))

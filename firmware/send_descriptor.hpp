@@ -25,9 +25,27 @@ public:
         return std::span(copy_.body).subspan(segment_size_ / sizeof(hw::Sge), header().sge_count);
     }
 
-    Bytes inline_data() { return bytes_of(copy_.body).subspan(segment_size_, length_); }
+    hw::SrqNum remote_srq() const { return hw::SrqNum{raw(header().remote_qp.get()) & 0xffffff}; }
+
+    /// All of an inline request, or the headers of one to segment.
+    Bytes inline_data() {
+        if (header().opcode == hw::SendOpcode::segment)
+            return bytes_of(copy_.body)
+                .subspan(sizeof(hw::SegmentationSegment), header().inline_length);
+        return bytes_of(copy_.body).subspan(segment_size_, is_inline() ? length_ : 0);
+    }
+
+    /// Of a request that makes a key.
+    ConstBytes skips() const {
+        const u32 size = hw::ranges_size(header().sge_count, segment<hw::MakeKeySegment>().repeats);
+        return bytes_of(copy_.body).subspan(segment_size_, size).subspan(sges().size_bytes());
+    }
 
 private:
+    using Unit = std::array<std::byte, hw::send_stride_unit>;
+
+    Checked<> fetch_rest(const WorkRing& ring, u32 index, u64 data);
+
     struct {
         hw::SendHeader header;
         std::array<hw::Sge, (hw::max_send_stride - sizeof(hw::SendHeader)) / sizeof(hw::Sge)> body;
@@ -36,8 +54,18 @@ private:
     u32 length_ = 0;
 };
 
+/// Copies what lies beyond the first unit, given that `data` bytes follow the segment.
+inline Checked<> SendDescriptor::fetch_rest(const WorkRing& ring, u32 index, u64 data) {
+    const u64 size = sizeof(hw::SendHeader) + segment_size_ + data;
+    if (size > ring.stride()) [[unlikely]]
+        return fail(Cause::bad_descriptor);
+    if (size > sizeof(Unit) &&
+        !ring.fetch(index, sizeof(Unit), bytes_of(copy_).first(size).subspan(sizeof(Unit))))
+        return fail(Cause::unreachable_memory);
+    return {};
+}
+
 inline Checked<> SendDescriptor::fetch(const WorkRing& ring, u32 index, hw::QpType type) {
-    using Unit = std::array<std::byte, hw::send_stride_unit>;
     const Unit* first = ring.entry<Unit>(index, DmaDirection::read);
     if (!first) [[unlikely]]
         return fail(Cause::unreachable_memory);
@@ -48,19 +76,26 @@ inline Checked<> SendDescriptor::fetch(const WorkRing& ring, u32 index, hw::QpTy
     length_ = 0;
     if (!hw::allowed_on(type, opcode)) [[unlikely]]
         return fail(Cause::bad_opcode);
-    if (hw::is_local(opcode))
-        return {};
-
     segment_size_ = hw::segment_size(type, opcode);
+    if (opcode >= hw::SendOpcode::local_invalidate) [[unlikely]] {
+        if (opcode == hw::SendOpcode::make_key)
+            return fetch_rest(
+                ring, index,
+                hw::ranges_size(header().sge_count, segment<hw::MakeKeySegment>().repeats));
+        if (hw::is_local(opcode))
+            return {};
+        if (opcode == hw::SendOpcode::segment) {
+            if (is_inline() || header().inline_length > hw::max_segment_header)
+                return fail(Cause::bad_descriptor);
+            segment_size_ += align_up<u32>(header().inline_length, sizeof(hw::Sge));
+        }
+    }
+
     const u64 data =
         is_inline() ? header().inline_length.get() : header().sge_count * sizeof(hw::Sge);
-    const u64 size = sizeof(hw::SendHeader) + segment_size_ + data;
-    if (size > ring.stride() ||
-        (is_inline() ? hw::fetches(opcode) : header().sge_count > hw::max_sges)) [[unlikely]]
+    if (is_inline() ? hw::fetches(opcode) : header().sge_count > hw::max_sges) [[unlikely]]
         return fail(Cause::bad_descriptor);
-    if (size > sizeof(Unit) &&
-        !ring.fetch(index, sizeof(Unit), bytes_of(copy_).first(size).subspan(sizeof(Unit))))
-        return fail(Cause::unreachable_memory);
+    NOHCA_TRY(fetch_rest(ring, index, data));
 
     u64 length = data;
     if (!is_inline()) {

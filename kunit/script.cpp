@@ -165,6 +165,10 @@ void nohca_on_port_change(nohca_host*) {
     ++Script::current->port_changes;
 }
 
+void nohca_on_failure(nohca_host*) {}
+void nohca_trace_command(nohca_host*, uint16_t, int, uint64_t) {}
+void nohca_trace_event(nohca_host*, uint32_t, uint8_t, uint32_t) {}
+
 void nohca_on_death(nohca_host*, const char*) {
     ++Script::current->deaths;
 }

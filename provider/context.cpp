@@ -10,12 +10,15 @@
 using namespace nohca;
 using namespace nohca::provider;
 
+constexpr hw::RingShape smallest_cq{2, hw::small_entry};
+
 Context::Context(ibv_context* context, const nohca_ib_alloc_ucontext_resp& answer, Pages status,
-                 Pages doorbell, Array<queues::Owner> owner_table)
+                 Pages doorbell, Pages empty, Array<queues::Owner> owner_table)
     : status_page(std::move(status)), doorbell_page(std::move(doorbell)),
       owners(std::move(owner_table)),
       shared({context, static_cast<Shared<hw::Wake>*>(doorbell_page.data())},
              *static_cast<const Shared<u32>*>(status_page.data()), owners.span()),
+      empty_ring(std::move(empty)), no_cq(shared, empty_ring.data(), smallest_cq),
       features(Flags<hw::Feature>::from_bits(answer.features)),
       limits{.max_cq_depth = answer.limits.max_cq_depth,
              .max_work_depth = answer.limits.max_work_depth,
@@ -53,8 +56,9 @@ Result<Context*> open_context(ibv_context* ibv, const nohca_ib_alloc_ucontext_re
     if ((answer.flags & NOHCA_IB_CONTEXT_WAKE_BY_CALL) == 0)
         doorbell = NOHCA_TRY(Pages::map(*ibv, answer.doorbell_mmap_offset, PROT_WRITE));
 
-    auto context = NOHCA_TRY(
-        make<Context>(ibv, answer, std::move(status), std::move(doorbell), std::move(owners)));
+    Pages empty = NOHCA_TRY(Pages::for_ring(smallest_cq.bytes(), nullptr, NOHCADV_RESOURCE_CQ));
+    auto context = NOHCA_TRY(make<Context>(ibv, answer, std::move(status), std::move(doorbell),
+                                           std::move(empty), std::move(owners)));
     context->default_backoff = backoff;
     NOHCA_TRY(context->diagnostics.read_environment());
     return context.release();
@@ -76,6 +80,23 @@ void* nohca_open_context(ibv_context* context, const nohca_ib_alloc_ucontext_res
 
 void nohca_close_context(void* state) {
     delete static_cast<Context*>(state);
+}
+
+void nohca_describe_offloads(ibv_context* context, ibv_device_attr_ex* attr, size_t size) {
+    if (!Context::from(context).features.has(hw::Feature::raw_ethernet) ||
+        size < offsetof(ibv_device_attr_ex, max_wq_type_rq))
+        return;
+    attr->tso_caps = {.max_tso = hw::max_segmented, .supported_qpts = 1U << IBV_QPT_RAW_PACKET};
+    attr->rss_caps.rx_hash_function = IBV_RX_HASH_FUNC_TOEPLITZ;
+    attr->rss_caps.rx_hash_fields_mask = 2 * IBV_RX_HASH_DST_PORT_UDP - 1;
+}
+
+int nohca_admit_imported_region(ibv_context* context) {
+    Context& device = Context::from(context);
+    if (device.has_payload_cqs)
+        return EOPNOTSUPP;
+    device.has_imported_regions = true;
+    return 0;
 }
 
 int nohca_query_rt_values(ibv_context* context, ibv_values_ex* values) {

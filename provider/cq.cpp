@@ -9,7 +9,8 @@ namespace {
 
 constexpr u64 timestamp_fields =
     IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
-constexpr u64 known_fields = IBV_WC_STANDARD_FLAGS | timestamp_fields;
+constexpr u64 frame_fields = IBV_WC_EX_WITH_CVLAN | IBV_WC_EX_WITH_FLOW_TAG;
+constexpr u64 known_fields = IBV_WC_STANDARD_FLAGS | timestamp_fields | frame_fields;
 constexpr u32 known_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD;
 constexpr u32 known_dv_flags = NOHCADV_CQ_PAYLOAD_IN_ENTRY | NOHCADV_CQ_HUGE_PAGES;
 constexpr u32 longest_backoff_ns = 999'999'999;
@@ -35,13 +36,17 @@ Result<BackoffKind> backoff_of(const Context& device, const nohcadv_cq_attr& dv)
     }
 }
 
-Result<u32> adapter_flags(const Context& device, u64 fields, u32 dv_flags) {
+Result<u32> adapter_flags(Context& device, u64 fields, u32 dv_flags) {
     const bool timestamps = (fields & timestamp_fields) != 0;
     const bool payload = (dv_flags & NOHCADV_CQ_PAYLOAD_IN_ENTRY) != 0;
     if ((fields & ~known_fields) != 0 || (dv_flags & ~known_dv_flags) != 0 ||
         (timestamps && !device.features.has(hw::Feature::timestamps)) ||
-        (payload && !device.features.has(hw::Feature::payload_in_entry)))
+        ((fields & frame_fields) != 0 && !device.features.has(hw::Feature::raw_ethernet)) ||
+        (payload &&
+         (!device.features.has(hw::Feature::payload_in_entry) || device.has_imported_regions)))
         return fail(Errno::unsupported);
+    if (payload)
+        device.has_payload_cqs = true;
     return (timestamps ? NOHCA_IB_CQ_TIMESTAMPS : 0) | (payload ? NOHCA_IB_CQ_PAYLOAD_IN_ENTRY : 0);
 }
 

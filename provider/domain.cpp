@@ -13,6 +13,13 @@ Result<ibv_pd*> alloc_pd(ibv_context* context) {
     return pd.release();
 }
 
+Result<ibv_pd*> import_pd(ibv_context* context, u32 handle) {
+    auto pd = NOHCA_TRY(make<Pd>(nullptr, nullptr));
+    pd->context = context;
+    pd->handle = handle;
+    return pd.release();
+}
+
 Result<ibv_pd*> alloc_parent_domain(ibv_context* context, const ibv_parent_domain_init_attr& attr) {
     constexpr u32 allocators = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
     constexpr u32 has_context = IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
@@ -44,6 +51,16 @@ Result<ibv_td*> alloc_td(ibv_context* context, const ibv_td_init_attr& attr) {
 
 ibv_pd* nohca_alloc_pd(ibv_context* context) {
     return pointer_or_errno(alloc_pd(context));
+}
+
+ibv_pd* nohca_import_pd(ibv_context* context, uint32_t handle) {
+    return pointer_or_errno(import_pd(context, handle));
+}
+
+/// It cannot fail, so a PD that queues still point at is left to them.
+void nohca_unimport_pd(ibv_pd* pd) {
+    if (Pd::from(pd)->users == 0)
+        delete Pd::from(pd);
 }
 
 ibv_pd* nohca_alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) {

@@ -21,6 +21,8 @@ constexpr auto wc_opcodes = [] {
     table[raw(atomic_write)] = IBV_WC_ATOMIC_WRITE;
     table[raw(local_invalidate)] = IBV_WC_LOCAL_INV;
     table[raw(bind_window)] = IBV_WC_BIND_MW;
+    table[raw(make_key)] = NOHCADV_WC_MAKE_KEY;
+    table[raw(segment)] = IBV_WC_TSO;
     table[raw(hw::CompletionOpcode::receive)] = IBV_WC_RECV;
     table[raw(hw::CompletionOpcode::receive_write_immediate)] = IBV_WC_RECV_RDMA_WITH_IMM;
     return table;
@@ -32,6 +34,7 @@ constexpr auto wc_flags = [] {
         const auto flags = Flags<hw::CompletionFlag>::from_bits(static_cast<u8>(bits));
         table[bits] = (flags.has(hw::CompletionFlag::datagram) ? IBV_WC_GRH : 0) |
                       (flags.has(hw::CompletionFlag::immediate) ? IBV_WC_WITH_IMM : 0) |
+                      (flags.has(hw::CompletionFlag::checksum_ok) ? IBV_WC_IP_CSUM_OK : 0) |
                       (flags.has(hw::CompletionFlag::invalidated) ? IBV_WC_WITH_INV : 0);
     }
     return table;
@@ -62,7 +65,9 @@ u32 immediate_of(const Polled& polled) {
 }
 
 u32 qp_num_of(const Polled& polled) {
-    return raw(polled.queue->qp());
+    const hw::Completion& entry = *polled.entry;
+    return raw(entry.flags.has(hw::CompletionFlag::xrc) ? entry.source_qp.get()
+                                                        : polled.queue->qp());
 }
 
 u32 src_qp_of(const Polled& polled) {
@@ -92,6 +97,10 @@ u64 timestamp_of(const Polled& polled) {
 template <auto field>
 auto read_field(ibv_cq_ex* cq) {
     return field(Cq::from(cq).current);
+}
+
+hw::FrameInfo read_frame(ibv_cq_ex* cq) {
+    return Cq::from(cq).queue.frame_of(*Cq::from(cq).current.entry);
 }
 
 u64 read_wall_clock(ibv_cq_ex* cq) {
@@ -240,6 +249,8 @@ void Cq::poll_as(PollVariant variant) {
     read_sl = [](ibv_cq_ex* cq) { return sl_of(Cq::from(cq), Cq::from(cq).current); };
     read_completion_ts = read_field<timestamp_of>;
     read_completion_wallclock_ns = read_wall_clock;
+    read_cvlan = [](ibv_cq_ex* cq) { return read_frame(cq).vlan.get(); };
+    read_flow_tag = [](ibv_cq_ex* cq) { return read_frame(cq).tag.get(); };
     // RoCE has no LIDs.
     read_slid = [](ibv_cq_ex*) { return u32{0}; };
     read_dlid_path_bits = [](ibv_cq_ex*) { return u8{0}; };

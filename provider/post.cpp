@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Posts lists of work requests. Those before a bad one stand, and share one doorbell.
 #include "qp.hpp"
+#include "wq.hpp"
 
 using namespace nohca;
 using namespace nohca::provider;
@@ -35,6 +36,12 @@ template <Op opcode>
         return error;
     queues::Draft draft = queue.draft_admitted(wr.wr_id, opcode, send_flags(wr.send_flags));
 
+    if constexpr (!hw::is_local(opcode))
+        draft.set_remote_srq(wr.qp_type.xrc.remote_srqn);
+    if constexpr (opcode == Op::segment) {
+        if (!draft.set_segmentation(wr.tso.mss, headers_at(wr.tso.hdr, wr.tso.hdr_sz)))
+            return EINVAL;
+    }
     if constexpr (opcode == Op::write || opcode == Op::write_immediate || opcode == Op::read)
         draft.set_remote(wr.wr.rdma.remote_addr, hw::Key{wr.wr.rdma.rkey});
     if constexpr (opcode == Op::write_immediate || opcode == Op::send_immediate)
@@ -86,6 +93,8 @@ template <Op opcode>
         return add<Op::bind_window>(queue, wr);
     case IBV_WR_SEND_WITH_INV:
         return add<Op::send_invalidate>(queue, wr);
+    case IBV_WR_TSO:
+        return add<Op::segment>(queue, wr);
     default:
         return EINVAL;
     }
@@ -181,6 +190,14 @@ int nohca_post_srq_recv(ibv_srq* srq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
     const Guard guard(queue);
     const int error = add_all(queue, wr, bad_wr);
     queue.commit();
+    return error;
+}
+
+int Wq::post(ibv_wq* wq, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+    Qp& qp = *static_cast<Wq*>(wq)->qp;
+    qp.begin_post(qp.pair.receive());
+    const int error = add_all(qp.pair.receive(), wr, bad_wr);
+    qp.end_post(qp.pair.receive(), wq->cq);
     return error;
 }
 

@@ -127,6 +127,30 @@ void wr_bind_mw(ibv_qp_ex* qp, ibv_mw* window, u32 rkey, const ibv_mw_bind_info*
     amend(qp, [&](auto& draft) { return draft_bind(draft, window, IBV_MW_TYPE_2, rkey, *info); });
 }
 
+void wr_send_tso(ibv_qp_ex* qp, void* headers, u16 length, u16 mss) {
+    build<Op::segment>(qp, [](auto&) {});
+    amend(qp,
+          [&](auto& draft) { return draft.set_segmentation(mss, headers_at(headers, length)); });
+}
+
+void wr_make_key(ibv_qp_ex* qp, const ibv_mw* key, unsigned access, u32 repeats,
+                 queues::Sges ranges, const u32* skips) {
+    constexpr Flags<hw::Access> rights = hw::remote_access | hw::Access::local_write;
+    const auto asked = Flags<hw::Access>::from_bits(static_cast<u16>(access));
+    build<Op::make_key>(qp, [](auto&) {});
+    amend(qp, [&](auto& draft) {
+        return key && (access & ~(rights.bits() | IBV_ACCESS_OPTIONAL_RANGE)) == 0 &&
+               draft.set_ranges(hw::Key{key->rkey}, {repeats, asked & rights}, ranges, skips);
+    });
+}
+
+void wr_set_xrc_srqn(ibv_qp_ex* qp, u32 number) {
+    amend(qp, [&](auto& draft) {
+        draft.set_remote_srq(number);
+        return Qp::from(qp).pair.send().type() == hw::QpType::xrc_send;
+    });
+}
+
 void wr_set_ud_addr(ibv_qp_ex* ibv, ibv_ah* ah, u32 remote_qp, u32 qkey) {
     amend(ibv, [&](auto& draft) {
         Qp& qp = Qp::from(ibv);
@@ -156,13 +180,25 @@ void wr_set_inline_data_list(ibv_qp_ex* qp, size_t count, const ibv_data_buf* li
         wr_set_inline_data(qp, buffer.addr, buffer.length);
 }
 
-/// No QP can be made with these operations; calling one anyway fails the batch.
-template <class... Arguments>
-void wr_unsupported(ibv_qp_ex* qp, Arguments... /*unused*/) {
-    spoil(Qp::from(qp).batch, EOPNOTSUPP);
+} // namespace
+
+void nohcadv_wr_key_list(ibv_qp_ex* qp, const ibv_mw* key, unsigned access, size_t count,
+                         const ibv_sge* ranges) {
+    wr_make_key(qp, key, access, 1, sges_of(ranges, count), nullptr);
 }
 
-} // namespace
+void nohcadv_wr_key_pattern(ibv_qp_ex* qp, const ibv_mw* key, unsigned access, uint32_t repeats,
+                            size_t count, const nohcadv_stripe* stripes) {
+    if (count > hw::max_sges)
+        return spoil(Qp::from(qp).batch, EINVAL);
+    std::array<ibv_sge, hw::max_sges> ranges{};
+    std::array<u32, hw::max_sges> skips{};
+    for (size_t i = 0; i < count; ++i) {
+        ranges[i] = stripes[i].first;
+        skips[i] = stripes[i].skip;
+    }
+    wr_make_key(qp, key, access, repeats, sges_of(ranges.data(), count), skips.data());
+}
 
 void Qp::enable_batches() {
     ex.wr_start = wr_start;
@@ -181,13 +217,12 @@ void Qp::enable_batches() {
     ex.wr_atomic_write = wr_atomic_write;
     ex.wr_flush = wr_flush;
     ex.wr_bind_mw = wr_bind_mw;
+    ex.wr_send_tso = wr_send_tso;
 
+    ex.wr_set_xrc_srqn = wr_set_xrc_srqn;
     ex.wr_set_ud_addr = wr_set_ud_addr;
     ex.wr_set_sge = wr_set_sge;
     ex.wr_set_sge_list = wr_set_sge_list;
     ex.wr_set_inline_data = wr_set_inline_data;
     ex.wr_set_inline_data_list = wr_set_inline_data_list;
-
-    ex.wr_send_tso = wr_unsupported;
-    ex.wr_set_xrc_srqn = wr_unsupported;
 }

@@ -5,25 +5,48 @@
 using namespace nohca;
 using namespace nohca::provider;
 
-Qp::Qp(Context& device, const ibv_qp_init_attr_ex& attr, const queues::QpLayout& layout,
-       Pages memory, Array<queues::Shadow> notes)
-    : nohca_qp_base{}, domain(Pd::from(attr.pd)), srq(static_cast<Srq*>(attr.srq)),
+namespace {
+
+queues::CompletionQueue<Host>* queue_of(Context& device, ibv_cq* cq) {
+    return cq ? &Cq::from(cq).queue : &device.no_cq;
+}
+
+} // namespace
+
+Result<std::unique_ptr<Qp>> Qp::prepare(Context& device, const Parts& parts,
+                                        const queues::QpLayout& layout,
+                                        nohcadv_resource_type type) {
+    Pages rings = NOHCA_TRY(Pages::for_ring(layout.bytes(), Pd::from(parts.pd), type));
+    auto shadows = NOHCA_TRY(Array<queues::Shadow>::create(layout.shadows()));
+    auto qp = NOHCA_TRY(make<Qp>(device, parts, layout, std::move(rings), std::move(shadows)));
+    NOHCA_TRY(qp->pair.attach());
+    return qp;
+}
+
+Qp::Qp(Context& device, const Parts& parts, const queues::QpLayout& layout, Pages memory,
+       Array<queues::Shadow> notes)
+    : nohca_qp_base{}, domain(Pd::from(parts.pd)), srq(parts.srq ? &Srq::from(parts.srq) : nullptr),
       rings(std::move(memory)), shadows(std::move(notes)), alive(device.shared.alive()),
-      locked(!domain.get()->single_threaded()),
+      locked(!parts.pd || !domain.get()->single_threaded()),
       pair(device.shared, {.layout = layout,
                            .rings = rings.data(),
                            .shadows = shadows.span(),
-                           .send_cq = &Cq::from(attr.send_cq).queue,
-                           .receive_cq = &Cq::from(attr.recv_cq).queue,
+                           .send_cq = queue_of(device, parts.send_cq),
+                           .receive_cq = queue_of(device, parts.receive_cq),
                            .srq = srq.get() ? &srq.get()->queue : nullptr,
-                           .signal_all = attr.sq_sig_all != 0}) {}
+                           .signal_all = parts.signal_all}) {}
 
 namespace {
 
 static_assert(IBV_QPS_RESET == raw(hw::QpState::reset) && IBV_QPS_RTS == raw(hw::QpState::rts) &&
               IBV_QPS_ERR == raw(hw::QpState::error));
 
-Result<hw::QpType> type_of(ibv_qp_type type) {
+Result<hw::QpType> type_of(const Context& device, ibv_qp_type type) {
+    const auto with = [&](hw::Feature feature, hw::QpType offered) -> Result<hw::QpType> {
+        if (!device.features.has(feature))
+            return fail(Errno::unsupported);
+        return offered;
+    };
     switch (type) {
     case IBV_QPT_RC:
         return hw::QpType::rc;
@@ -32,8 +55,11 @@ Result<hw::QpType> type_of(ibv_qp_type type) {
     case IBV_QPT_UD:
         return hw::QpType::ud;
     case IBV_QPT_RAW_PACKET:
+        return with(hw::Feature::raw_ethernet, hw::QpType::ethernet);
     case IBV_QPT_XRC_SEND:
+        return with(hw::Feature::xrc, hw::QpType::xrc_send);
     case IBV_QPT_XRC_RECV:
+        return with(hw::Feature::xrc, hw::QpType::xrc_receive);
     case IBV_QPT_DRIVER:
         return fail(Errno::unsupported);
     }
@@ -50,58 +76,116 @@ u64 send_ops_of(const Context& device, hw::QpType type) {
         ops &= ~u64{IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD};
     if (!device.features.has(hw::Feature::windows))
         ops &= ~u64{IBV_QP_EX_WITH_BIND_MW};
-    if (device.features.has(hw::Feature::placement) && type == hw::QpType::rc)
+    if (device.features.has(hw::Feature::placement) && hw::allowed_on(type, hw::SendOpcode::flush))
         ops |= IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
+    if (hw::allowed_on(type, hw::SendOpcode::segment))
+        ops |= IBV_QP_EX_WITH_TSO;
     return ops;
 }
 
-Result<> check(ibv_context* context, const ibv_qp_init_attr_ex& attr, hw::QpType type) {
-    const auto has = [&](u32 field) { return (attr.comp_mask & field) != 0; };
-    if (has(~u32{IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
-                 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS}) ||
-        (has(IBV_QP_INIT_ATTR_CREATE_FLAGS) && attr.create_flags != 0) ||
-        (has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-         (attr.send_ops_flags & ~send_ops_of(Context::from(context), type)) != 0))
-        return fail(Errno::unsupported);
+bool has(const ibv_qp_init_attr_ex& attr, u32 fields) {
+    return (attr.comp_mask & fields) != 0;
+}
 
-    const auto ours = [&](const auto* object) { return object && object->context == context; };
-    if (!has(IBV_QP_INIT_ATTR_PD) || !ours(attr.pd) || !ours(attr.send_cq) || !ours(attr.recv_cq) ||
-        (attr.srq && !ours(attr.srq)))
+Result<> check_options(const Context& device, const ibv_qp_init_attr_ex& attr, hw::QpType type) {
+    constexpr u32 for_all = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+                            IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    constexpr u32 for_frames =
+        IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH;
+    const bool frames = type == hw::QpType::ethernet;
+    const u32 create_flags = frames ? IBV_QP_CREATE_CVLAN_STRIPPING : 0;
+    if (has(attr, ~(for_all | (frames ? for_frames : 0))) ||
+        (has(attr, IBV_QP_INIT_ATTR_CREATE_FLAGS) && (attr.create_flags & ~create_flags) != 0) ||
+        (has(attr, IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+         (attr.send_ops_flags & ~send_ops_of(device, type)) != 0))
+        return fail(Errno::unsupported);
+    if (has(attr, IBV_QP_INIT_ATTR_IND_TABLE) != has(attr, IBV_QP_INIT_ATTR_RX_HASH))
         return fail(Errno::invalid);
     return {};
 }
 
-Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attr) {
-    Context& device = Context::from(context);
-    const hw::QpType type = NOHCA_TRY(type_of(attr.qp_type));
-    NOHCA_TRY(check(context, attr, type));
-    const ibv_qp_cap wanted = attr.cap;
-    const queues::QpLayout layout = NOHCA_TRY(queues::size_qp(
-        device.limits, type, {wanted.max_send_wr, wanted.max_send_sge, wanted.max_inline_data},
-        attr.srq ? queues::WorkCapacity{}
-                 : queues::WorkCapacity{wanted.max_recv_wr, wanted.max_recv_sge}));
-
-    Pages rings =
-        NOHCA_TRY(Pages::for_ring(layout.bytes(), Pd::from(attr.pd), NOHCADV_RESOURCE_QP));
-    auto shadows = NOHCA_TRY(Array<queues::Shadow>::create(layout.shadows()));
-    auto qp = NOHCA_TRY(make<Qp>(device, attr, layout, std::move(rings), std::move(shadows)));
-    NOHCA_TRY(qp->pair.attach());
-
-    const nohca_ib_create_qp request{qp->rings.address(), to_abi(layout.send.shape),
-                                     to_abi(layout.receive.shape), qp->pair.send().owner(),
-                                     qp->pair.receive().owner()};
-    attr.cap = {.max_send_wr = layout.send.granted.requests,
-                .max_recv_wr = layout.receive.granted.requests,
-                .max_send_sge = layout.send.granted.sges,
-                .max_recv_sge = layout.receive.granted.sges,
-                .max_inline_data = layout.send.granted.inline_bytes};
-    if (const int error = nohca_cmd_create_qp(&attr, qp.get(), &request); error != 0) {
-        attr.cap = wanted;
-        return fail(Errno{error});
+/// The objects that a QP of this type uses. Whatever else `attr` names is ignored.
+Result<Qp::Parts> parts_of(ibv_context* context, const ibv_qp_init_attr_ex& attr, hw::QpType type) {
+    const auto ours = [&](const auto* object) { return object && object->context == context; };
+    if (type == hw::QpType::xrc_receive) {
+        if (!has(attr, IBV_QP_INIT_ATTR_XRCD) || !ours(attr.xrcd))
+            return fail(Errno::invalid);
+        return Qp::Parts{};
     }
+    const bool spreads = has(attr, IBV_QP_INIT_ATTR_IND_TABLE);
+    const bool sends = !spreads || attr.cap.max_send_wr != 0;
+    const bool receives = !spreads && type != hw::QpType::xrc_send;
+    if (!has(attr, IBV_QP_INIT_ATTR_PD) || !ours(attr.pd) || (sends && !ours(attr.send_cq)) ||
+        (receives && !ours(attr.recv_cq)) || (attr.srq && !(receives && ours(attr.srq))) ||
+        (spreads && !ours(attr.rwq_ind_tbl)))
+        return fail(Errno::invalid);
+    return Qp::Parts{attr.pd, sends ? attr.send_cq : nullptr, receives ? attr.recv_cq : nullptr,
+                     attr.srq, attr.sq_sig_all != 0};
+}
+
+Result<queues::QpLayout> layout_of(const Context& device, const ibv_qp_init_attr_ex& attr,
+                                   hw::QpType type, const Qp::Parts& parts) {
+    const ibv_qp_cap& cap = attr.cap;
+    queues::WorkCapacity send{cap.max_send_wr, cap.max_send_sge, cap.max_inline_data};
+    if (has(attr, IBV_QP_INIT_ATTR_MAX_TSO_HEADER)) {
+        if (attr.max_tso_header > hw::max_segment_header)
+            return fail(Errno::invalid);
+        send.inline_bytes =
+            std::max(send.inline_bytes, queues::room_to_segment(send.sges, attr.max_tso_header));
+    }
+    return queues::size_qp(device.limits, type, parts.send_cq ? send : queues::WorkCapacity{},
+                           parts.receive_cq && !parts.srq
+                               ? queues::WorkCapacity{cap.max_recv_wr, cap.max_recv_sge}
+                               : queues::WorkCapacity{});
+}
+
+Result<> read_hash(const ibv_rx_hash_conf& hash, nohca_ib_create_qp& request) {
+    if (hash.rx_hash_function != IBV_RX_HASH_FUNC_TOEPLITZ)
+        return fail(Errno::unsupported);
+    if (!hash.rx_hash_key || hash.rx_hash_key_len != sizeof(request.hash_key))
+        return fail(Errno::invalid);
+    request.hash_fields = hash.rx_hash_fields_mask;
+    std::copy_n(hash.rx_hash_key, hash.rx_hash_key_len, request.hash_key);
+    return {};
+}
+
+ibv_qp* finish(std::unique_ptr<Qp> qp) {
     qp->pair.set_number(hw::QpNum{qp->ex.qp_base.qp_num});
     qp->enable_batches();
     return &qp.release()->ex.qp_base;
+}
+
+Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attr) {
+    Context& device = Context::from(context);
+    const hw::QpType type = NOHCA_TRY(type_of(device, attr.qp_type));
+    NOHCA_TRY(check_options(device, attr, type));
+    const Qp::Parts parts = NOHCA_TRY(parts_of(context, attr, type));
+    const queues::QpLayout layout = NOHCA_TRY(layout_of(device, attr, type, parts));
+    auto qp = NOHCA_TRY(Qp::prepare(device, parts, layout));
+
+    nohca_ib_create_qp request{qp->rings.address(), to_abi(layout.send.shape),
+                               to_abi(layout.receive.shape), qp->pair.send().owner(),
+                               qp->pair.receive().owner()};
+    if (has(attr, IBV_QP_INIT_ATTR_RX_HASH))
+        NOHCA_TRY(read_hash(attr.rx_hash_conf, request));
+    const ibv_qp_cap wanted =
+        std::exchange(attr.cap, {.max_send_wr = layout.send.granted.requests,
+                                 .max_recv_wr = layout.receive.granted.requests,
+                                 .max_send_sge = layout.send.granted.sges,
+                                 .max_recv_sge = layout.receive.granted.sges,
+                                 .max_inline_data = layout.send.granted.inline_bytes});
+    const int error = nohca_cmd_create_qp(context, &attr, qp.get(), parts.pd ? &request : nullptr);
+    if (error != 0) {
+        attr.cap = wanted;
+        return fail(Errno{error});
+    }
+    return finish(std::move(qp));
+}
+
+Result<ibv_qp*> open_qp(ibv_context* context, ibv_qp_open_attr& attr) {
+    auto qp = NOHCA_TRY(Qp::prepare(Context::from(context), {}, {hw::QpType::xrc_receive}));
+    NOHCA_TRY(checked(nohca_cmd_open_qp(context, &attr, qp.get())));
+    return finish(std::move(qp));
 }
 
 void report_modify(ibv_qp& qp, const ibv_qp_attr& attr, int mask, int error) {
@@ -143,6 +227,10 @@ ibv_qp* nohca_create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
 
 ibv_qp* nohca_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attr) {
     return pointer_or_errno(create_qp(context, *attr));
+}
+
+ibv_qp* nohca_open_qp(ibv_context* context, ibv_qp_open_attr* attr) {
+    return pointer_or_errno(open_qp(context, *attr));
 }
 
 int nohca_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {

@@ -16,8 +16,22 @@ struct Batch {
 };
 
 struct Qp : nohca_qp_base, Object {
-    Qp(Context& device, const ibv_qp_init_attr_ex& attr, const queues::QpLayout& layout,
-       Pages memory, Array<queues::Shadow> notes);
+    /// Any of the objects may be missing.
+    struct Parts {
+        ibv_pd* pd;
+        ibv_cq* send_cq;
+        ibv_cq* receive_cq;
+        ibv_srq* srq;
+        bool signal_all;
+    };
+
+    /// The process's half: rings that have joined their CQs, for the kernel to make a QP of.
+    static Result<std::unique_ptr<Qp>> prepare(Context& device, const Parts& parts,
+                                               const queues::QpLayout& layout,
+                                               nohcadv_resource_type type = NOHCADV_RESOURCE_QP);
+
+    Qp(Context& device, const Parts& parts, const queues::QpLayout& layout, Pages memory,
+       Array<queues::Shadow> notes);
 
     static Qp& from(ibv_qp_ex* qp) {
         return *static_cast<Qp*>(reinterpret_cast<nohca_qp_base*>(qp));
@@ -57,7 +71,12 @@ struct Qp : nohca_qp_base, Object {
 
 static_assert(IBV_SEND_FENCE == raw(hw::SendFlag::fence) &&
               IBV_SEND_SIGNALED == raw(hw::SendFlag::signalled) &&
-              IBV_SEND_SOLICITED == raw(hw::SendFlag::solicited));
+              IBV_SEND_SOLICITED == raw(hw::SendFlag::solicited) &&
+              IBV_SEND_IP_CSUM == raw(hw::SendFlag::checksum));
+
+inline ConstBytes headers_at(const void* start, size_t length) {
+    return {static_cast<const std::byte*>(start), length};
+}
 
 inline Flags<hw::SendFlag> send_flags(unsigned flags) {
     return Flags<hw::SendFlag>::from_bits(static_cast<u8>(flags));

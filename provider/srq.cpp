@@ -2,29 +2,59 @@
 // Makes, resizes and destroys SRQs.
 #include "srq.hpp"
 
+#include "cq.hpp"
+
 using namespace nohca;
 using namespace nohca::provider;
 
 namespace {
 
-Result<ibv_srq*> create_srq(Pd* pd, ibv_srq_init_attr& attr) {
-    const queues::WorkLayout layout = NOHCA_TRY(
-        queues::size_srq(Context::from(pd->context).limits, {attr.attr.max_wr, attr.attr.max_sge}));
+/// Returns whether it is for XRC.
+Result<bool> check(ibv_context* context, const ibv_srq_init_attr_ex& attr) {
+    const auto has = [&](u32 fields) { return (attr.comp_mask & fields) == fields; };
+    const auto ours = [&](const auto* object) { return object && object->context == context; };
+    const ibv_srq_type type = has(IBV_SRQ_INIT_ATTR_TYPE) ? attr.srq_type : IBV_SRQT_BASIC;
+    const bool xrc = type == IBV_SRQT_XRC;
+    if (type != IBV_SRQT_BASIC && !(xrc && Context::from(context).features.has(hw::Feature::xrc)))
+        return fail(Errno::unsupported);
+    if (!has(IBV_SRQ_INIT_ATTR_PD) || !ours(attr.pd) ||
+        (xrc &&
+         !(has(IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ) && ours(attr.xrcd) && ours(attr.cq))))
+        return fail(Errno::invalid);
+    return xrc;
+}
+
+Result<ibv_srq*> create_srq(ibv_context* context, ibv_srq_init_attr_ex& attr) {
+    Context& device = Context::from(context);
+    const bool xrc = NOHCA_TRY(check(context, attr));
+    Pd* pd = Pd::from(attr.pd);
+    const queues::WorkLayout layout =
+        NOHCA_TRY(queues::size_srq(device.limits, {attr.attr.max_wr, attr.attr.max_sge}));
     Pages ring = NOHCA_TRY(Pages::for_ring(layout.shape.bytes(), pd, NOHCADV_RESOURCE_SRQ));
     auto shadows = NOHCA_TRY(Array<queues::Shadow>::create(layout.shape.depth));
     auto srq = NOHCA_TRY(make<Srq>(pd, layout, std::move(ring), std::move(shadows)));
 
+    nohca_ib_create_srq request{srq->ring.address(), to_abi(layout.shape)};
+    if (xrc) {
+        auto& receiver = srq->receiver.emplace(
+            device.shared, queues::QueuePair<Host>::Setup{.send_cq = &device.no_cq,
+                                                          .receive_cq = &Cq::from(attr.cq).queue,
+                                                          .srq = &srq->queue});
+        NOHCA_TRY(receiver.attach());
+        request.owner = receiver.receive().owner();
+    }
+
     // The manual page has creation ignore the limit.
-    ibv_srq_init_attr granted{attr.srq_context, {layout.granted.requests, layout.granted.sges, 0}};
-    const nohca_ib_create_srq request{srq->ring.address(), to_abi(layout.shape)};
-    NOHCA_TRY(checked(nohca_cmd_create_srq(pd, &granted, srq.get(), &request)));
+    ibv_srq_init_attr_ex granted = attr;
+    granted.attr = {layout.granted.requests, layout.granted.sges, 0};
+    NOHCA_TRY(checked(nohca_cmd_create_srq(context, &granted, srq.get(), &request)));
     attr.attr.max_wr = layout.granted.requests;
-    return srq.release();
+    return &srq.release()->base;
 }
 
 Result<> resize_srq(Srq& srq, ibv_srq_attr& attr, int mask) {
-    const queues::WorkLayout layout =
-        NOHCA_TRY(queues::size_srq(Context::from(srq.context).limits, {attr.max_wr, srq.max_sges}));
+    const queues::WorkLayout layout = NOHCA_TRY(
+        queues::size_srq(Context::from(srq.base.context).limits, {attr.max_wr, srq.max_sges}));
     Pages ring =
         NOHCA_TRY(Pages::for_ring(layout.shape.bytes(), srq.domain.get(), NOHCADV_RESOURCE_SRQ));
     auto shadows = NOHCA_TRY(Array<queues::Shadow>::create(layout.shape.depth));
@@ -33,7 +63,7 @@ Result<> resize_srq(Srq& srq, ibv_srq_attr& attr, int mask) {
     const Guard guard(srq.resizing);
     const auto spare = NOHCA_TRY(srq.queue.resize(ring.data(), layout.shape, shadows.span(), [&] {
         const nohca_ib_resize request{ring.address(), to_abi(layout.shape)};
-        return checked(nohca_cmd_modify_srq(&srq, &granted, mask, &request));
+        return checked(nohca_cmd_modify_srq(&srq.base, &granted, mask, &request));
     }));
     std::swap(srq.ring, ring);
     if (spare.data() != shadows.span().data())
@@ -45,7 +75,17 @@ Result<> resize_srq(Srq& srq, ibv_srq_attr& attr, int mask) {
 } // namespace
 
 ibv_srq* nohca_create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) {
-    return pointer_or_errno(create_srq(Pd::from(pd), *attr));
+    ibv_srq_init_attr_ex extended{.srq_context = attr->srq_context,
+                                  .attr = attr->attr,
+                                  .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+                                  .pd = pd};
+    ibv_srq* srq = pointer_or_errno(create_srq(pd->context, extended));
+    attr->attr = extended.attr;
+    return srq;
+}
+
+ibv_srq* nohca_create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* attr) {
+    return pointer_or_errno(create_srq(context, *attr));
 }
 
 int nohca_modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) {

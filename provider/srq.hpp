@@ -6,12 +6,14 @@
 
 namespace nohca::provider {
 
-struct Srq : ibv_srq, Object {
+struct Srq : nohca_srq_base, Object {
     Srq(Pd* owner, const queues::WorkLayout& layout, Pages memory, Array<queues::Shadow> notes)
-        : ibv_srq{}, queue(memory.data(), layout, notes.span()), domain(owner),
+        : nohca_srq_base{}, queue(memory.data(), layout, notes.span()), domain(owner),
           ring(std::move(memory)), shadows(std::move(notes)), max_sges(layout.granted.sges) {}
 
-    static Srq& from(ibv_srq* srq) { return *static_cast<Srq*>(srq); }
+    static Srq& from(ibv_srq* srq) {
+        return *static_cast<Srq*>(reinterpret_cast<nohca_srq_base*>(srq));
+    }
 
     queues::SharedReceiveQueue<Host> queue;
     Use<Pd> domain;
@@ -20,6 +22,8 @@ struct Srq : ibv_srq, Object {
     Pages ring;
     Array<queues::Shadow> shadows;
     u32 max_sges;
+    /// An XRC SRQ has a CQ of its own, which it joins as a QP with no rings would.
+    std::optional<queues::QueuePair<Host>> receiver;
 };
 
 } // namespace nohca::provider

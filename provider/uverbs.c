@@ -8,6 +8,7 @@
 
 #include <infiniband/cmd_ioctl.h>
 #include <infiniband/driver.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 
 #include "uverbs.h"
 
@@ -25,6 +26,7 @@
     }
 
 static_assert(sizeof(struct verbs_qp) <= sizeof(struct nohca_qp_base), "verbs_qp has grown");
+static_assert(sizeof(struct verbs_srq) <= sizeof(struct nohca_srq_base), "verbs_srq has grown");
 static_assert(sizeof(struct verbs_cq) == sizeof(struct ibv_cq_ex), "verbs_cq has grown");
 
 struct nohca_context {
@@ -68,6 +70,7 @@ static int query_device_ex(struct ibv_context* context,
     const uint64_t version = response.base.fw_ver;
     snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
              (uint32_t)(version >> 32), (uint16_t)(version >> 16), (uint16_t)version);
+    nohca_describe_offloads(context, attr, attr_size);
     return 0;
 }
 
@@ -139,18 +142,54 @@ static int dereg_mr(struct verbs_mr* mr) {
     return freed_unless(ibv_cmd_dereg_mr(mr), mr);
 }
 
-static struct ibv_mw* alloc_mw(struct ibv_pd* pd, enum ibv_mw_type type) {
-    struct ibv_alloc_mw command = {};
+static struct ibv_mr* import_mr(struct ibv_pd* pd, uint32_t handle) {
+    struct verbs_mr* mr = calloc(1, sizeof(*mr));
+    if (!mr)
+        return NULL;
+    const int error = nohca_admit_imported_region(pd->context);
+    return made_or_freed(mr, error ? error : ibv_cmd_query_mr(pd, mr, handle));
+}
+
+static void unimport_mr(struct ibv_mr* mr) {
+    free(mr);
+}
+
+static struct ibv_mw* alloc_key(struct ibv_pd* pd, enum ibv_mw_type type, uint32_t max_ranges) {
+    EXTENDED(ibv_alloc_mw, nohca_ib_alloc_mw) command = {.driver.max_ranges = max_ranges};
     struct ib_uverbs_alloc_mw_resp response = {};
     struct ibv_mw* mw = calloc(1, sizeof(*mw));
     if (!mw)
         return NULL;
-    return made_or_freed(
-        mw, ibv_cmd_alloc_mw(pd, type, mw, &command, sizeof(command), &response, sizeof(response)));
+    return made_or_freed(mw, ibv_cmd_alloc_mw(pd, type, mw, &command.core, sizeof(command),
+                                              &response, sizeof(response)));
+}
+
+static struct ibv_mw* alloc_mw(struct ibv_pd* pd, enum ibv_mw_type type) {
+    return alloc_key(pd, type, 0);
+}
+
+struct ibv_mw* nohcadv_alloc_key(struct ibv_pd* pd, uint32_t max_ranges) {
+    if (!nohcadv_is_supported(pd->context->device))
+        return made_or_freed(NULL, EOPNOTSUPP);
+    return max_ranges ? alloc_key(pd, IBV_MW_TYPE_2, max_ranges) : made_or_freed(NULL, EINVAL);
 }
 
 static int dealloc_mw(struct ibv_mw* mw) {
     return freed_unless(ibv_cmd_dealloc_mw(mw), mw);
+}
+
+static struct ibv_xrcd* open_xrcd(struct ibv_context* context, struct ibv_xrcd_init_attr* attr) {
+    struct ibv_open_xrcd command = {};
+    struct ib_uverbs_open_xrcd_resp response = {};
+    struct verbs_xrcd* xrcd = calloc(1, sizeof(*xrcd));
+    if (!xrcd)
+        return NULL;
+    return made_or_freed(xrcd, ibv_cmd_open_xrcd(context, xrcd, sizeof(*xrcd), attr, &command,
+                                                 sizeof(command), &response, sizeof(response)));
+}
+
+static int close_xrcd(struct ibv_xrcd* xrcd) {
+    return freed_unless(ibv_cmd_close_xrcd(container_of(xrcd, struct verbs_xrcd, xrcd)), xrcd);
 }
 
 static struct ibv_ah* create_ah(struct ibv_pd* pd, struct ibv_ah_attr* attr) {
@@ -208,12 +247,20 @@ int nohca_cmd_destroy_cq(struct ibv_cq* cq) {
 
 // SRQs
 
-int nohca_cmd_create_srq(struct ibv_pd* pd, struct ibv_srq_init_attr* attr, struct ibv_srq* srq,
-                         const struct nohca_ib_create_srq* request) {
-    EXTENDED(ibv_create_srq, nohca_ib_create_srq) command = {.driver = *request};
+int nohca_cmd_create_srq(struct ibv_context* context, struct ibv_srq_init_attr_ex* attr,
+                         struct nohca_srq_base* srq, const struct nohca_ib_create_srq* request) {
+    EXTENDED(ibv_create_xsrq, nohca_ib_create_srq) command = {.driver = *request};
     EXTENDED(ib_uverbs_create_srq_resp, nohca_ib_create_srq_resp) response = {};
-    return ibv_cmd_create_srq(pd, srq, attr, &command.core, sizeof(command), &response.core,
-                              sizeof(response));
+    return ibv_cmd_create_srq_ex(context, (struct verbs_srq*)srq, attr, &command.core,
+                                 sizeof(command), &response.core, sizeof(response));
+}
+
+static int get_srq_num(struct ibv_srq* srq, uint32_t* number) {
+    const struct verbs_srq* verbs = container_of(srq, struct verbs_srq, srq);
+    if (verbs->srq_type != IBV_SRQT_XRC)
+        return EOPNOTSUPP;
+    *number = verbs->srq_num;
+    return 0;
 }
 
 int nohca_cmd_modify_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr, int mask,
@@ -236,16 +283,27 @@ int nohca_cmd_destroy_srq(struct ibv_srq* srq) {
 
 // QPs
 
-int nohca_cmd_create_qp(struct ibv_qp_init_attr_ex* attr, struct nohca_qp_base* qp,
-                        const struct nohca_ib_create_qp* request) {
-    EXTENDED(ibv_create_qp_ex, nohca_ib_create_qp) command = {.driver = *request};
+int nohca_cmd_create_qp(struct ibv_context* context, struct ibv_qp_init_attr_ex* attr,
+                        struct nohca_qp_base* qp, const struct nohca_ib_create_qp* request) {
+    EXTENDED(ibv_create_qp_ex, nohca_ib_create_qp) command = {};
     struct ib_uverbs_ex_create_qp_resp response = {};
     struct verbs_qp* verbs = (struct verbs_qp*)qp;
-    const int error = ibv_cmd_create_qp_ex2(attr->pd->context, verbs, attr, &command.core,
-                                            sizeof(command), &response, sizeof(response));
+    if (request)
+        command.driver = *request;
+    const int error = ibv_cmd_create_qp_ex2(context, verbs, attr, &command.core,
+                                            request ? sizeof(command) : sizeof(command.core),
+                                            &response, sizeof(response));
     if (!error && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
         verbs->comp_mask |= VERBS_QP_EX;
     return error;
+}
+
+int nohca_cmd_open_qp(struct ibv_context* context, struct ibv_qp_open_attr* attr,
+                      struct nohca_qp_base* qp) {
+    struct ibv_open_qp command = {};
+    struct ib_uverbs_create_qp_resp response = {};
+    return ibv_cmd_open_qp(context, (struct verbs_qp*)qp, sizeof(struct verbs_qp), attr, &command,
+                           sizeof(command), &response, sizeof(response));
 }
 
 int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask) {
@@ -267,6 +325,48 @@ int nohca_cmd_destroy_qp(struct ibv_qp* qp) {
     return ibv_cmd_destroy_qp(qp);
 }
 
+// Work queues, indirection tables and flows
+
+int nohca_cmd_create_wq(struct ibv_context* context, struct ibv_wq_init_attr* attr,
+                        struct ibv_wq* wq, const struct nohca_ib_create_wq* request) {
+    EXTENDED(ibv_create_wq, nohca_ib_create_wq) command = {.driver = *request};
+    struct ib_uverbs_ex_create_wq_resp response = {};
+    return ibv_cmd_create_wq(context, attr, wq, &command.core, sizeof(command), &response,
+                             sizeof(response));
+}
+
+int nohca_cmd_modify_wq(struct ibv_wq* wq, struct ibv_wq_attr* attr) {
+    struct ibv_modify_wq command = {};
+    return ibv_cmd_modify_wq(wq, attr, &command, sizeof(command));
+}
+
+int nohca_cmd_destroy_wq(struct ibv_wq* wq) {
+    return ibv_cmd_destroy_wq(wq);
+}
+
+static struct ibv_rwq_ind_table* create_table(struct ibv_context* context,
+                                              struct ibv_rwq_ind_table_init_attr* attr) {
+    struct ib_uverbs_ex_create_rwq_ind_table_resp response = {};
+    struct ibv_rwq_ind_table* table = calloc(1, sizeof(*table));
+    if (!table)
+        return NULL;
+    return made_or_freed(
+        table, ibv_cmd_create_rwq_ind_table(context, attr, table, &response, sizeof(response)));
+}
+
+static int destroy_table(struct ibv_rwq_ind_table* table) {
+    return freed_unless(ibv_cmd_destroy_rwq_ind_table(table), table);
+}
+
+static struct ibv_flow* create_flow(struct ibv_qp* qp, struct ibv_flow_attr* attr) {
+    struct ibv_flow* flow = calloc(1, sizeof(*flow));
+    return flow ? made_or_freed(flow, ibv_cmd_create_flow(qp, flow, attr, NULL, 0)) : NULL;
+}
+
+static int destroy_flow(struct ibv_flow* flow) {
+    return freed_unless(ibv_cmd_destroy_flow(flow), flow);
+}
+
 // Registration
 
 static void free_context(struct ibv_context* ibv_context) {
@@ -284,25 +384,39 @@ static const struct verbs_context_ops context_ops = {
     .alloc_td = nohca_alloc_td,
     .attach_mcast = ibv_cmd_attach_mcast,
     .bind_mw = nohca_bind_mw,
+    .close_xrcd = close_xrcd,
     .create_ah = create_ah,
     .create_cq = nohca_create_cq,
     .create_cq_ex = nohca_create_cq_ex,
+    .create_flow = create_flow,
     .create_qp = nohca_create_qp,
     .create_qp_ex = nohca_create_qp_ex,
+    .create_rwq_ind_table = create_table,
     .create_srq = nohca_create_srq,
+    .create_srq_ex = nohca_create_srq_ex,
+    .create_wq = nohca_create_wq,
     .dealloc_mw = dealloc_mw,
     .dealloc_pd = nohca_dealloc_pd,
     .dealloc_td = nohca_dealloc_td,
     .dereg_mr = dereg_mr,
     .destroy_ah = destroy_ah,
     .destroy_cq = nohca_destroy_cq,
+    .destroy_flow = destroy_flow,
     .destroy_qp = nohca_destroy_qp,
+    .destroy_rwq_ind_table = destroy_table,
     .destroy_srq = nohca_destroy_srq,
+    .destroy_wq = nohca_destroy_wq,
     .detach_mcast = ibv_cmd_detach_mcast,
     .free_context = free_context,
+    .get_srq_num = get_srq_num,
+    .import_mr = import_mr,
+    .import_pd = nohca_import_pd,
     .modify_cq = modify_cq,
     .modify_qp = nohca_modify_qp,
     .modify_srq = nohca_modify_srq,
+    .modify_wq = nohca_modify_wq,
+    .open_qp = nohca_open_qp,
+    .open_xrcd = open_xrcd,
     .poll_cq = nohca_poll_cq,
     .post_recv = nohca_post_recv,
     .post_send = nohca_post_send,
@@ -316,7 +430,23 @@ static const struct verbs_context_ops context_ops = {
     .req_notify_cq = nohca_req_notify_cq,
     .rereg_mr = rereg_mr,
     .resize_cq = nohca_resize_cq,
+    .unimport_mr = unimport_mr,
+    .unimport_pd = nohca_unimport_pd,
 };
+
+/// `error` and `answer` are what the kernel has said of the context.
+static struct verbs_context* finish_context(struct nohca_context* context, int error,
+                                            const struct nohca_ib_alloc_ucontext_resp* answer) {
+    if (!error) {
+        context->state = nohca_open_context(&context->verbs.context, answer);
+        error = context->state ? 0 : errno;
+    }
+    if (error)
+        verbs_uninit_context(&context->verbs);
+    else
+        verbs_set_ops(&context->verbs, &context_ops);
+    return made_or_freed(context, error);
+}
 
 static struct verbs_context* alloc_context(struct ibv_device* device, int command_fd,
                                            void* private_data) {
@@ -328,17 +458,21 @@ static struct verbs_context* alloc_context(struct ibv_device* device, int comman
     if (!context)
         return NULL;
 
-    int error = ibv_cmd_get_context(&context->verbs, &command, sizeof(command), &response.core,
-                                    sizeof(response));
-    if (!error) {
-        context->state = nohca_open_context(&context->verbs.context, &response.driver);
-        error = context->state ? 0 : errno;
-    }
-    if (error)
-        verbs_uninit_context(&context->verbs);
-    else
-        verbs_set_ops(&context->verbs, &context_ops);
-    return made_or_freed(context, error);
+    const int error = ibv_cmd_get_context(&context->verbs, &command, sizeof(command),
+                                          &response.core, sizeof(response));
+    return finish_context(context, error, &response.driver);
+}
+
+static struct verbs_context* import_context(struct ibv_device* device, int command_fd) {
+    struct nohca_ib_alloc_ucontext_resp answer = {};
+    DECLARE_COMMAND_BUFFER(ours, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 1);
+    struct nohca_context* context =
+        verbs_init_and_alloc_context(device, command_fd, context, verbs, RDMA_DRIVER_UNKNOWN);
+    if (!context)
+        return NULL;
+
+    fill_attr_out_ptr(ours, NOHCA_IB_ATTR_QUERY_CONTEXT_RESP, &answer);
+    return finish_context(context, ibv_cmd_query_context(&context->verbs.context, ours), &answer);
 }
 
 static struct verbs_device* alloc_device(struct verbs_sysfs_dev* sysfs) {
@@ -365,6 +499,7 @@ static const struct verbs_device_ops device_ops = {
     .alloc_device = alloc_device,
     .uninit_device = uninit_device,
     .alloc_context = alloc_context,
+    .import_context = import_context,
 };
 
 PROVIDER_DRIVER(nohca, device_ops)

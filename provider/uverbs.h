@@ -20,6 +20,12 @@ struct nohca_qp_base {
     uint64_t private_words[2];
 };
 
+/// And for its struct verbs_srq.
+struct nohca_srq_base {
+    struct ibv_srq base;
+    uint64_t private_words[4];
+};
+
 struct nohca_ah {
     struct ibv_ah ah;
     struct nohca_ib_create_ah_resp made;
@@ -42,30 +48,43 @@ void nohca_finish_cq(struct ibv_cq_ex* cq, const struct ibv_cq_init_attr_ex* att
 int nohca_cmd_resize_cq(struct ibv_cq* cq, int entries, const struct nohca_ib_resize* request);
 void nohca_cmd_raise_cq_event(struct ibv_cq* cq);
 int nohca_cmd_destroy_cq(struct ibv_cq* cq);
-int nohca_cmd_create_srq(struct ibv_pd* pd, struct ibv_srq_init_attr* attr, struct ibv_srq* srq,
-                         const struct nohca_ib_create_srq* request);
+int nohca_cmd_create_srq(struct ibv_context* context, struct ibv_srq_init_attr_ex* attr,
+                         struct nohca_srq_base* srq, const struct nohca_ib_create_srq* request);
 /// `request` is null unless the SRQ is resized.
 int nohca_cmd_modify_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr, int mask,
                          const struct nohca_ib_resize* request);
 int nohca_cmd_destroy_srq(struct ibv_srq* srq);
-int nohca_cmd_create_qp(struct ibv_qp_init_attr_ex* attr, struct nohca_qp_base* qp,
-                        const struct nohca_ib_create_qp* request);
+/// `request` is null for an XRC receive QP.
+int nohca_cmd_create_qp(struct ibv_context* context, struct ibv_qp_init_attr_ex* attr,
+                        struct nohca_qp_base* qp, const struct nohca_ib_create_qp* request);
+int nohca_cmd_open_qp(struct ibv_context* context, struct ibv_qp_open_attr* attr,
+                      struct nohca_qp_base* qp);
 int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
 int nohca_cmd_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
                        struct ibv_qp_init_attr* init_attr);
 int nohca_cmd_destroy_qp(struct ibv_qp* qp);
+int nohca_cmd_create_wq(struct ibv_context* context, struct ibv_wq_init_attr* attr,
+                        struct ibv_wq* wq, const struct nohca_ib_create_wq* request);
+int nohca_cmd_modify_wq(struct ibv_wq* wq, struct ibv_wq_attr* attr);
+int nohca_cmd_destroy_wq(struct ibv_wq* wq);
 
 // Verbs that decide something, in C++.
 
 void* nohca_open_context(struct ibv_context* context,
                          const struct nohca_ib_alloc_ucontext_resp* answer);
 void nohca_close_context(void* state);
+/// `attr` has `size` bytes, and all that the kernel reports.
+void nohca_describe_offloads(struct ibv_context* context, struct ibv_device_attr_ex* attr,
+                             size_t size);
+int nohca_admit_imported_region(struct ibv_context* context);
 int nohca_query_rt_values(struct ibv_context* context, struct ibv_values_ex* values);
 
 struct ibv_pd* nohca_alloc_pd(struct ibv_context* context);
 struct ibv_pd* nohca_alloc_parent_domain(struct ibv_context* context,
                                          struct ibv_parent_domain_init_attr* attr);
 int nohca_dealloc_pd(struct ibv_pd* pd);
+struct ibv_pd* nohca_import_pd(struct ibv_context* context, uint32_t handle);
+void nohca_unimport_pd(struct ibv_pd* pd);
 struct ibv_td* nohca_alloc_td(struct ibv_context* context, struct ibv_td_init_attr* attr);
 int nohca_dealloc_td(struct ibv_td* td);
 
@@ -78,12 +97,14 @@ int nohca_poll_cq(struct ibv_cq* cq, int most, struct ibv_wc* wc);
 int nohca_destroy_cq(struct ibv_cq* cq);
 
 struct ibv_srq* nohca_create_srq(struct ibv_pd* pd, struct ibv_srq_init_attr* attr);
+struct ibv_srq* nohca_create_srq_ex(struct ibv_context* context, struct ibv_srq_init_attr_ex* attr);
 int nohca_modify_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr, int mask);
 int nohca_post_srq_recv(struct ibv_srq* srq, struct ibv_recv_wr* wr, struct ibv_recv_wr** bad_wr);
 int nohca_destroy_srq(struct ibv_srq* srq);
 
 struct ibv_qp* nohca_create_qp(struct ibv_pd* pd, struct ibv_qp_init_attr* attr);
 struct ibv_qp* nohca_create_qp_ex(struct ibv_context* context, struct ibv_qp_init_attr_ex* attr);
+struct ibv_qp* nohca_open_qp(struct ibv_context* context, struct ibv_qp_open_attr* attr);
 int nohca_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
 int nohca_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
                    struct ibv_qp_init_attr* init_attr);
@@ -91,6 +112,10 @@ int nohca_post_send(struct ibv_qp* qp, struct ibv_send_wr* wr, struct ibv_send_w
 int nohca_post_recv(struct ibv_qp* qp, struct ibv_recv_wr* wr, struct ibv_recv_wr** bad_wr);
 int nohca_bind_mw(struct ibv_qp* qp, struct ibv_mw* mw, struct ibv_mw_bind* bind);
 int nohca_destroy_qp(struct ibv_qp* qp);
+
+struct ibv_wq* nohca_create_wq(struct ibv_context* context, struct ibv_wq_init_attr* attr);
+int nohca_modify_wq(struct ibv_wq* wq, struct ibv_wq_attr* attr);
+int nohca_destroy_wq(struct ibv_wq* wq);
 
 void nohca_report_address(struct ibv_context* context, const struct ibv_ah_attr* path, int error);
 /// After each registration, with its errno or 0.

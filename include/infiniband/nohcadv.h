@@ -24,6 +24,7 @@ enum nohcadv_resource_type {
     NOHCADV_RESOURCE_CQ = 1,
     NOHCADV_RESOURCE_QP = 2,
     NOHCADV_RESOURCE_SRQ = 3,
+    NOHCADV_RESOURCE_WQ = 4,
 };
 
 enum nohcadv_cq_flags {
@@ -59,6 +60,9 @@ enum nohcadv_cqe_flags {
     NOHCADV_CQE_IMMEDIATE = 1 << 1,
     NOHCADV_CQE_INVALIDATED = 1 << 2,
     NOHCADV_CQE_PAYLOAD = 1 << 3, /* the entry starts with byte_count bytes of it */
+    NOHCADV_CQE_XRC = 1 << 4,     /* source_qp is the XRC receive QP that took the message */
+    NOHCADV_CQE_FRAME = 1 << 5,
+    NOHCADV_CQE_CHECKSUM_OK = 1 << 6,
 };
 
 /* The last 32 bytes of an entry, as the adapter writes them. */
@@ -69,7 +73,7 @@ struct nohcadv_cqe {
     __le32 owner;
     __le32 source_qp;
     __le16 index;
-    uint8_t opcode; /* a send's enum ibv_wr_opcode; IBV_WC_RECV or IBV_WC_RECV_RDMA_WITH_IMM */
+    uint8_t opcode; /* a send's hw::SendOpcode; IBV_WC_RECV or IBV_WC_RECV_RDMA_WITH_IMM */
     uint8_t status; /* enum ibv_wc_status */
     uint8_t vendor_err;
     uint8_t flags; /* enum nohcadv_cqe_flags */
@@ -117,8 +121,32 @@ static inline void nohcadv_cq_pop(struct nohcadv_cq_ring* ring) {
 }
 
 /*
- * Runs one of the adapter's diagnostic commands, as the nohca program does: nohca/hw/diagnostics.hpp
- * has their layouts. Returns 0 or an errno; EPERM for changing faults without CAP_NET_ADMIN.
+ * An indirect key stands for ranges of other regions, or of other indirect keys, of its PD. Its
+ * addresses start at 0, and `rkey` is its L_Key too. A work request fills it, IBV_WR_LOCAL_INV
+ * empties it for the next, and ibv_dealloc_mw() frees it. On failure: NULL, and errno is set.
+ */
+struct ibv_mw* nohcadv_alloc_key(struct ibv_pd* pd, uint32_t max_ranges);
+
+/* The opcode with which these two complete. Both go between ibv_wr_start() and its end. */
+#define NOHCADV_WC_MAKE_KEY IBV_WC_DRIVER1
+
+/* The ranges, one after the other. `access` has enum ibv_access_flags. */
+void nohcadv_wr_key_list(struct ibv_qp_ex* qp, const struct ibv_mw* key, unsigned int access,
+                         size_t count, const struct ibv_sge* ranges);
+
+struct nohcadv_stripe {
+    struct ibv_sge first;
+    uint32_t skip; /* from the end of one piece to the start of the next */
+};
+
+/* A piece of each stripe in turn, `repeats` times over. */
+void nohcadv_wr_key_pattern(struct ibv_qp_ex* qp, const struct ibv_mw* key, unsigned int access,
+                            uint32_t repeats, size_t count, const struct nohcadv_stripe* stripes);
+
+/*
+ * Runs one of the adapter's diagnostic commands, as the nohca program does:
+ * nohca/hw/diagnostics.hpp has their layouts. Returns 0 or an errno; EPERM for changing faults
+ * without CAP_NET_ADMIN.
  */
 int nohcadv_diagnose(struct ibv_context* context, uint16_t opcode, const void* command,
                      size_t length, void* reply, size_t reply_length);

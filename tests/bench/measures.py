@@ -91,6 +91,14 @@ def nvme(transport: str, job: str) -> Callable[[Lab], float]:
     return lambda lab: nvme_reads_per_second(lab, transport)[job]
 
 
+def iperf3_gbits(lab: Lab) -> float:
+    def once() -> float:
+        _, client = lab.pair("iperf3 -s -1", f"iperf3 -J -t 4 -c {lab[1].ipv4}", port=5201)
+        return float(json.loads(client.stdout)["end"]["sum_received"]["bits_per_second"]) / 1e9
+
+    return statistics.median(once() for _ in range(REPEATS))
+
+
 def idle_cpu_percent(lab: Lab) -> float:
     threads = Path(f"/proc/{lab.cluster.network.servers[0].pid}/task")
 
@@ -137,6 +145,8 @@ FIGURES: dict[str, OnHost | InGuests] = {
     "nohca large writes": InGuests(NOHCA, large_writes),
     "nohca small writes": InGuests(NOHCA, small_writes),
     "nohca small read": InGuests(NOHCA, small_read),
+    "nohca TCP": InGuests(NOHCA, iperf3_gbits),
+    "virtio-net TCP": InGuests(RXE, iperf3_gbits),
     "nohca idle CPU": InGuests(NOHCA, idle_cpu_percent),
     "nohca own memory": InGuests(NOHCA, own_memory_mib),
     "QP alone": InGuests(NOHCA, busy_qp("alone")),
@@ -180,6 +190,7 @@ ROWS = [
     Row("NVMe-oF 4 KiB random reads", "/s", "nohca NVMe random", "nvme-tcp random", at_least=1),
     Row("NVMe-oF 1 MiB sequential reads", "MiB/s", "nohca NVMe sequential", "rxe NVMe sequential", at_least=1),
     Row("NVMe-oF 1 MiB sequential reads", "MiB/s", "nohca NVMe sequential", "nvme-tcp sequential", at_least=1),
+    Row("iperf3 over the netdev", "Gb/s", "nohca TCP", "virtio-net TCP", at_least=1),
     Row("idle adapter, CPU", "%", "nohca idle CPU", at_most=1),
     Row("idle adapter, own memory", "MiB", "nohca own memory", at_most=30),
     Row("64 B writes beside 16,384 idle QPs", "/s", "QP in a crowd", "QP alone", at_least=0.9),

@@ -16,7 +16,7 @@ VENDORS = ("test_mlx5", "test_efa", "test_cuda")
 CHECKOUT = Path(__file__).resolve().parents[2]
 UNPACKED = CHECKOUT / "build" / "pyverbs"
 RUNNER = Path(__file__).with_name("pyverbs_runner.py")
-FEWEST_PASSES = 113
+FEWEST_PASSES = {"pci": 131, "soft": 120}
 
 pytestmark = pytest.mark.lab("--guests 1", "--guests 1 --adapter soft")
 
@@ -35,11 +35,12 @@ def unpack():
 
 NAMES = unpack()
 MANUAL = (CHECKOUT / "Documentation" / "verbs.md").read_text()
-LISTED = re.findall(r"`(test_\w+\.[\w.*]+)`", MANUAL.partition("## rdma-core's tests")[2])
+ROWS = MANUAL.partition("## rdma-core's tests")[2].splitlines()
 
 
-def is_listed(name):
-    return any(fnmatch(name, pattern) for pattern in LISTED)
+def is_listed(name, adapter):
+    rows = [row for row in ROWS if adapter == "soft" or "kernel board" not in row]
+    return any(fnmatch(name, pattern) for pattern in re.findall(r"`(test_\w+\.[\w.*]+)`", "".join(rows)))
 
 
 @pytest.fixture(scope="session")
@@ -64,13 +65,13 @@ def verdicts(request, lab, runs):
     return runs[lab.arguments]
 
 
-def test_enough_pass(verdicts):
-    assert sum(outcome == "passed" for outcome, _ in verdicts.values()) >= FEWEST_PASSES
+def test_enough_pass(lab, verdicts):
+    assert sum(outcome == "passed" for outcome, _ in verdicts.values()) >= FEWEST_PASSES[lab[1].adapter]
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_pyverbs(verdicts, name):
+def test_pyverbs(lab, verdicts, name):
     outcome, detail = verdicts[name]
-    assert outcome == ("skipped" if is_listed(name) else "passed"), detail or "the manual says that it skips"
+    assert outcome == ("skipped" if is_listed(name, lab[1].adapter) else "passed"), detail or "the manual says that it skips"
     if outcome == "skipped":
         pytest.skip(detail)

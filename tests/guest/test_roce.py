@@ -122,6 +122,20 @@ def test_perftest_atomics(lab, program, atomic):
         assert perftest_result(calling)["#iterations"] == 100
 
 
+@pytest.mark.lab(*verbs_check.NOHCA_PAIRS)
+def test_xsrq_pingpong(lab):
+    scripts = [f"ibv_xsrq_pingpong --events -n 50 -g {node.gid_index(node.ipv4)}" for node in lab.nodes]
+    for side in lab.pair(scripts[0], f"{scripts[1]} {lab[1].ipv4}"):
+        assert "success" in side.stdout
+
+
+@pytest.mark.lab(*verbs_check.NOHCA_PAIRS)
+@pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw", "ib_read_bw"])
+def test_perftest_over_xrc(lab, program):
+    _, client = lab.pair(f"{program} -c XRC -F --size 8192 --iters 100")
+    assert "XRC" in client.stdout and perftest_result(client)["#iterations"] == 100
+
+
 @every_pair
 def test_mckey(lab):
     """Sender and receiver each pause for three seconds after they join, so all of them run at once."""

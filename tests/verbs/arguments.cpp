@@ -104,7 +104,7 @@ CHECK(bad_qps_are_refused) {
     EXPECT_EQ(error([&](auto& attr) { attr.recv_cq = nullptr; }), EINVAL);
     EXPECT_EQ(error([&](auto& attr) { attr.recv_cq = foreign; }), EINVAL);
     EXPECT_EQ(error([&](auto& attr) { attr.qp_type = static_cast<ibv_qp_type>(77); }), EINVAL);
-    EXPECT_EQ(error([&](auto& attr) { attr.qp_type = IBV_QPT_RAW_PACKET; }), EOPNOTSUPP);
+    EXPECT_EQ(error([&](auto& attr) { attr.qp_type = IBV_QPT_DRIVER; }), EOPNOTSUPP);
     EXPECT_EQ(error([&](auto& attr) { attr.comp_mask |= IBV_QP_INIT_ATTR_RX_HASH; }), EOPNOTSUPP);
     EXPECT_EQ(error([&](auto& attr) {
                   attr.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
@@ -261,5 +261,6 @@ CHECK(missing_features_are_unsupported) {
     ibv_alloc_dm_attr dm{.length = 64};
     EXPECT_REFUSED(ibv_alloc_dm(rig.context, &dm), EOPNOTSUPP);
     ibv_flow_attr flow{.size = sizeof(flow), .port = 1};
-    EXPECT_REFUSED(ibv_create_flow(link.from, &flow), EOPNOTSUPP);
+    EXPECT_REFUSED(ibv_create_flow(rig.qp(link.sent, link.sent, {.type = IBV_QPT_UD}), &flow),
+                   EOPNOTSUPP);
 }

@@ -41,6 +41,12 @@ enum class Opcode : u16 {
     attach_multicast = 0x64,
     detach_multicast = 0x65,
 
+    // In steering.hpp
+    create_rule = 0x70,
+    destroy_rule = 0x71,
+    spread_qp = 0x72,
+    strip_vlan = 0x73,
+
     // In diagnostics.hpp
     set_creator = 0x100,
     query_incident = 0x101,
@@ -89,6 +95,10 @@ enum class Feature : u64 {
     payload_in_entry = 1 << 13,
     placement = 1 << 14, ///< flush and atomic write
     diagnostics = 1 << 15,
+    xrc = 1 << 16,
+    indirect_keys = 1 << 17,
+    /// Ethernet QPs for processes, steering, checksums and TCP segmentation.
+    raw_ethernet = 1 << 18,
 };
 
 struct Limits {
@@ -112,6 +122,8 @@ struct Limits {
     le32 max_group_members;
     le32 max_vectors;
     le32 max_interface_mtu;
+    le32 max_rules;
+    le32 reserved;
 };
 
 struct DeviceInfo {
@@ -214,6 +226,7 @@ enum class KeyKind : u8 {
     fast = 2,     ///< room for `max_pages`, filled by a work request. Kernel only
     window_1 = 3, ///< bound by a work request
     window_2 = 4,
+    indirect = 5, ///< room for `max_pages` ranges of other keys, filled by a work request
 };
 
 struct CreateKey {
@@ -287,12 +300,16 @@ struct ModerateCq {
 
 // Shared receive queues
 
+/// An XRC domain is a PD of the kernel's that has no keys. An SRQ in one serves every XRC receive
+/// QP of that PD: their requests reach memory through the SRQ's `pd`, and complete on its `cq`.
 struct CreateSrq {
     using Traits = CommandTraits<Opcode::create_srq, Le<SrqNum>>;
     Buffer memory;
     RingShape shape;
     Le<PdNum> pd;
-    le32 reserved;
+    Le<PdNum> xrc_domain; ///< or `none`, and then the next two do not count
+    Le<CqNum> cq;
+    le32 owner; ///< the host's own: see Completion::owner
 };
 
 struct DestroySrq {
@@ -326,7 +343,8 @@ struct QuerySrq {
 // Queue pairs
 
 /// `memory` holds the send ring, and then the receive ring at `send.bytes()`; its length is 0 if
-/// there is neither. A QP with an SRQ has no receive ring. Both CQs must exist in any case.
+/// there is neither. A QP with an SRQ has no receive ring. A side that is missing needs no CQ. An
+/// XRC receive QP has neither side, and its `pd` is its domain.
 struct CreateQp {
     using Traits = CommandTraits<Opcode::create_qp, Le<QpNum>>;
     Buffer memory;

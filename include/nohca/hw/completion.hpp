@@ -77,6 +77,9 @@ enum class CompletionFlag : u8 {
     /// The entry starts with the request's `byte_count` bytes, which the host copies to the first
     /// SGE. The adapter has checked that they fit there, and that its address is a virtual one.
     payload = 1 << 3,
+    xrc = 1 << 4,         ///< `source_qp` is the XRC receive QP that took the message
+    frame = 1 << 5,       ///< the entry starts with a FrameInfo
+    checksum_ok = 1 << 6, ///< the frame is TCP or UDP, and that checksum and IPv4's are right
 };
 
 /// The last 32 bytes of an entry.
@@ -107,5 +110,13 @@ struct DatagramSource {
     std::array<u8, 7> reserved;
 };
 static_assert(sizeof(DatagramSource) == 16);
+
+struct FrameInfo {
+    le32 tag;  ///< of the rule that steered it, or 0
+    le32 hash; ///< if it was spread
+    le16 vlan; ///< the whole tag, if it was stripped; else 0
+    std::array<u8, 6> reserved;
+};
+static_assert(sizeof(FrameInfo) == 16);
 
 } // namespace nohca::hw

@@ -43,6 +43,7 @@ enum class Counter : u8 {
     qps,
     srqs,
     keys,
+    rules,
 };
 
 inline constexpr auto counter_names = std::to_array<const char*>({
@@ -78,8 +79,9 @@ inline constexpr auto counter_names = std::to_array<const char*>({
     "qps",
     "srqs",
     "keys",
+    "rules",
 });
 inline constexpr u32 counter_count = counter_names.size();
-static_assert(counter_count == raw(Counter::keys) + 1);
+static_assert(counter_count == raw(Counter::rules) + 1);
 
 } // namespace nohca::hw

@@ -11,8 +11,9 @@ namespace nohca::hw {
 
 // The adapter chooses every number, and does not use one again soon after its object is gone.
 enum class ContextNum : u32 { kernel = 0 };
-enum class PdNum : u32 {};
-enum class CqNum : u32 {};
+enum class PdNum : u32 { none = 0 };
+enum class CqNum : u32 { none = 0 };
+enum class RuleNum : u32 {};
 enum class SrqNum : u32 { none = 0 };
 enum class QpNum : u32 { none = 0, gsi = 1, multicast = 0xffffff };
 

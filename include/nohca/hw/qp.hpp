@@ -14,15 +14,25 @@ enum class QpType : u8 {
     rc = 2,
     uc = 3,
     ud = 4,
-    ethernet = 8, ///< whole frames; the netdev is one of these
+    ethernet = 8, ///< whole frames: the netdev's queues, raw packet QPs and receive work queues
+    xrc_send = 9,
+    xrc_receive = 10,
 };
 
 constexpr bool is_datagram(QpType type) {
     return type == QpType::ud || type == QpType::gsi;
 }
 
+constexpr bool is_xrc(QpType type) {
+    return type == QpType::xrc_send || type == QpType::xrc_receive;
+}
+
+constexpr bool is_reliable(QpType type) {
+    return type == QpType::rc || is_xrc(type);
+}
+
 constexpr bool is_connected(QpType type) {
-    return type == QpType::rc || type == QpType::uc;
+    return is_reliable(type) || type == QpType::uc;
 }
 
 /// The values are those of the verbs interface.
@@ -127,11 +137,13 @@ constexpr std::optional<Transition> transition(QpType type, QpState from, QpStat
     constexpr Fields gsi = all.without(port) | Fields{pkey_index, qkey, send_psn};
     constexpr Fields uc =
         all | Fields{pkey_index, access, path, path_mtu, remote_qp, receive_psn, send_psn};
-    const Fields known = type == QpType::rc    ? uc | retries | peer
-                         : type == QpType::uc  ? uc
-                         : type == QpType::ud  ? gsi | port
-                         : type == QpType::gsi ? gsi
-                                               : all;
+    const Fields known = type == QpType::rc            ? uc | retries | peer
+                         : type == QpType::xrc_send    ? uc | retries
+                         : type == QpType::xrc_receive ? uc | peer | timeout
+                         : type == QpType::uc          ? uc
+                         : type == QpType::ud          ? gsi | port
+                         : type == QpType::gsi         ? gsi
+                                                       : all;
 
     if (to == QpState::reset || (to == QpState::error && from != QpState::reset))
         return Transition{};

@@ -42,6 +42,8 @@ enum class Cause : u8 {
     bad_page_list = 0x19,
     unreachable_memory = 0x1a,
     key_destroyed = 0x1b, ///< * `since`, `base`, `size`
+    too_many_ranges = 0x1c,
+    broken_range = 0x1d, ///< a key under an indirect one. Which, is not for a peer to know
 
     // Descriptors
     bad_opcode = 0x20,
@@ -52,6 +54,7 @@ enum class Cause : u8 {
     bad_source_gid = 0x25,
     no_reads_allowed = 0x26,
     broken_ring = 0x27, ///< *
+    cannot_segment = 0x28,
 
     // Requests from the peer
     receive_too_short = 0x30,
@@ -61,6 +64,7 @@ enum class Cause : u8 {
     misaligned_atomic = 0x34,
     too_many_reads = 0x35,
     wrong_mtu = 0x36, ///< * `seen` bytes in a packet, and the `expected` path MTU
+    wrong_srq = 0x37, ///< `seen` is the XRC SRQ that the request names
 
     // Answers from the peer
     peer_refused = 0x40,

@@ -65,6 +65,8 @@ enum class SendOpcode : u8 {
     fast_register = 10,
     flush = 11,
     atomic_write = 12,
+    make_key = 13,
+    segment = 14, ///< a TCP frame that the adapter cuts into several
 };
 
 /// The values are those of the verbs interface.
@@ -73,6 +75,7 @@ enum class SendFlag : u8 {
     signalled = 1 << 1, ///< the host sets it on every request of a QP that signals all
     solicited = 1 << 2,
     inline_data = 1 << 3,
+    checksum = 1 << 4, ///< a frame's IPv4, TCP and UDP checksums are filled in
 };
 
 /// Immediate data travels as four bytes that nobody reorders.
@@ -89,7 +92,7 @@ struct SendHeader {
     Immediate immediate;
     Le<Key> key;  ///< the R_Key to use or invalidate; the new key of a bind or a registration
     le64 address; ///< remote address; first address of a bind or a registration
-    Le<QpNum> remote_qp; ///< datagrams
+    Le<QpNum> remote_qp; ///< datagrams; on an XRC send QP, the number of the peer's SRQ
     le32 qkey;           ///< datagrams; with the top bit set, the QP's own is used
 };
 static_assert(sizeof(SendHeader) == 32);
@@ -129,6 +132,33 @@ struct FastRegisterSegment {
     u8 reserved;
 };
 
+/// Makes the header's key, from address 0 on, stand for the SGEs that follow, one after the other
+/// and `repeats` times over. If that is more than once, an le32 for each SGE follows those: the
+/// bytes that it skips from one time to the next. The keys under it are looked up at every use.
+struct MakeKeySegment {
+    le32 repeats;
+    Le<Flags<Access>> access;
+    std::array<u8, 10> reserved;
+};
+
+constexpr u32 ranges_size(u32 count, u32 repeats) {
+    return count * (sizeof(Sge) + (repeats > 1 ? sizeof(le32) : 0));
+}
+
+// An indirect key counts as a level, and all the ranges under it count together.
+inline constexpr u32 max_key_levels = 3;
+inline constexpr u32 max_key_ranges = 256;
+
+/// The header's `inline_length` bytes follow, padded to the size of an SGE, and then the SGEs.
+/// Together they are one frame of TCP over IP, whose lengths and checksums need not be set.
+struct SegmentationSegment {
+    le32 max_payload; ///< TCP's MSS
+    std::array<u8, 12> reserved;
+};
+
+inline constexpr u32 max_segmented = 65536; ///< bytes in the SGEs
+inline constexpr u32 max_segment_header = 144;
+
 /// Bytes between the header and the data. On a datagram QP they hold an AddressVector.
 constexpr u32 segment_size(QpType type, SendOpcode opcode) {
     if (is_datagram(type))
@@ -144,6 +174,10 @@ constexpr u32 segment_size(QpType type, SendOpcode opcode) {
         return sizeof(BindSegment);
     case SendOpcode::fast_register:
         return sizeof(FastRegisterSegment);
+    case SendOpcode::make_key:
+        return sizeof(MakeKeySegment);
+    case SendOpcode::segment:
+        return sizeof(SegmentationSegment);
     default:
         return 0;
     }
@@ -166,20 +200,23 @@ constexpr bool fetches(SendOpcode opcode) {
 /// Whether the request changes a key of this adapter, and sends nothing.
 constexpr bool is_local(SendOpcode opcode) {
     return opcode == SendOpcode::local_invalidate || opcode == SendOpcode::bind_window ||
-           opcode == SendOpcode::fast_register;
+           opcode == SendOpcode::fast_register || opcode == SendOpcode::make_key;
 }
 
 constexpr bool allowed_on(QpType type, SendOpcode opcode) {
     switch (type) {
     case QpType::rc:
-        return opcode <= SendOpcode::atomic_write;
+    case QpType::xrc_send:
+        return opcode <= SendOpcode::make_key;
     case QpType::uc:
         return opcode <= SendOpcode::send_immediate || is_local(opcode);
     case QpType::ud:
     case QpType::gsi:
         return opcode == SendOpcode::send || opcode == SendOpcode::send_immediate;
     case QpType::ethernet:
-        return opcode == SendOpcode::send;
+        return opcode == SendOpcode::send || opcode == SendOpcode::segment;
+    case QpType::xrc_receive:
+        break;
     }
     return false;
 }

@@ -87,6 +87,13 @@ public:
         return *reinterpret_cast<const hw::DatagramSource*>(ring_.start_of(entry));
     }
 
+    /// All zeroes for an entry that is not a frame's.
+    hw::FrameInfo frame_of(const hw::Completion& entry) const {
+        return entry.flags.has(hw::CompletionFlag::frame)
+                   ? load_from<hw::FrameInfo>(ring_.start_of(entry))
+                   : hw::FrameInfo{};
+    }
+
     /// Asks for an event. It does not take the CQ's lock, so a poller may call it.
     void arm(hw::ArmKind kind) {
         const Guard guard(arm_lock_);

@@ -43,6 +43,38 @@ public:
         segment<hw::FastRegisterSegment>() = registration;
     }
 
+    /// `skips` has an entry for each range if they are repeated.
+    Result<> set_ranges(hw::Key key, const hw::MakeKeySegment& shape, Sges ranges,
+                        const u32* skips) {
+        const auto count = static_cast<u32>(ranges.size());
+        if (ranges.empty() || ranges.size() > hw::max_sges || shape.repeats == 0 ||
+            hw::ranges_size(count, shape.repeats) > room())
+            return fail(Errno::invalid);
+        header_->key = key;
+        header_->sge_count = static_cast<u8>(count);
+        segment<hw::MakeKeySegment>() = shape;
+        write_sges(data_, ranges);
+        for (u32 i = 0; shape.repeats > 1 && i < count; ++i)
+            store_to(data_ + count * sizeof(hw::Sge) + i * sizeof(le32), le32{skips[i]});
+        return {};
+    }
+
+    /// Comes before the SGEs.
+    Result<> set_segmentation(u32 max_payload, ConstBytes headers) {
+        const size_t padded = align_up(headers.size(), sizeof(hw::Sge));
+        if (max_payload == 0 || headers.size() > hw::max_segment_header || padded > room())
+            return fail(Errno::invalid);
+        segment<hw::SegmentationSegment>() = {max_payload};
+        header_->inline_length = static_cast<u32>(headers.size());
+        std::ranges::copy(headers, data_);
+        data_ += padded;
+        max_sges_ = std::min<u32>(max_sges_, room() / sizeof(hw::Sge));
+        return {};
+    }
+
+    /// Every request of an XRC send QP that reaches the peer. Other connected QPs ignore it.
+    void set_remote_srq(u32 number) { header_->remote_qp = hw::QpNum{number}; }
+
     /// Every request of a datagram QP, and no other.
     void set_destination(const hw::AddressVector& path, hw::QpNum qp, u32 qkey) {
         header_->remote_qp = qp;
@@ -91,11 +123,14 @@ private:
         return *reinterpret_cast<Segment*>(header_ + 1);
     }
 
+    size_t room() const { return reinterpret_cast<std::byte*>(header_) + stride_ - data_; }
+
     hw::SendHeader* header_;
     std::byte* data_;
     Shadow* shadow_;
     u32 max_sges_;
     u32 max_inline_;
+    u32 stride_;
     bool fetches_;
 };
 
@@ -136,10 +171,12 @@ public:
                       (may_be_datagram ? send_segment_ : hw::segment_size(hw::QpType::rc, opcode));
         draft.shadow_ = this->shadows_ + slot;
         draft.max_sges_ = hw::is_atomic(opcode) ? 1 : has_data ? this->max_sges_ : 0;
-        draft.max_inline_ = has_data ? max_inline_ : 0;
+        draft.max_inline_ = has_data && opcode != hw::SendOpcode::segment ? max_inline_ : 0;
+        draft.stride_ = this->ring_.stride();
         draft.fetches_ = hw::fetches(opcode);
 
-        flags = (flags & Flags<hw::SendFlag>{fence, signalled, solicited}) | forced_flags_;
+        flags =
+            (flags & Flags<hw::SendFlag>{fence, signalled, solicited, checksum}) | forced_flags_;
         // One store also clears `sge_count` and `inline_length`.
         store_to(descriptor, le64{raw(opcode) | u64{flags.bits()} << 8});
         draft.shadow_->id = id;
@@ -152,11 +189,12 @@ public:
 
     u32 max_inline() const { return max_inline_; }
     bool sends_datagrams() const { return send_segment_ != 0; }
+    hw::QpType type() const { return type_; }
 
 private:
     friend QueuePair<Host>;
 
-    static constexpr hw::SendOpcode last_opcode = hw::SendOpcode::atomic_write;
+    static constexpr hw::SendOpcode last_opcode = hw::SendOpcode::segment;
     static_assert(offsetof(hw::SendHeader, flags) == 1 && offsetof(hw::SendHeader, immediate) == 8);
 
     SendQueue(Context<Host>& context, void* ring, const QpLayout& layout, Shadow* shadows,

@@ -66,6 +66,12 @@ constexpr Result<WorkLayout> size_receive(const hw::Limits& limits, WorkCapacity
     return WorkLayout{{*depth, stride}, {*depth, wanted.sges, 0}};
 }
 
+/// The inline bytes to ask for, so that a descriptor holds `sges` behind headers to segment.
+constexpr u32 room_to_segment(u32 sges, u32 header_bytes) {
+    return sizeof(hw::SegmentationSegment) + align_up<u32>(header_bytes, sizeof(hw::Sge)) +
+           sges * sizeof(hw::Sge);
+}
+
 /// For a QP with an SRQ, `receive` is `{}`.
 constexpr Result<QpLayout> size_qp(const hw::Limits& limits, hw::QpType type, WorkCapacity send,
                                    WorkCapacity receive) {

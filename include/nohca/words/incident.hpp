@@ -40,8 +40,8 @@ private:
     void add_message() {
         using Op = hw::SendOpcode;
         const Op opcode{raw(incident_.action)};
-        const bool sends = opcode == Op::send || opcode == Op::send_immediate ||
-                           opcode == Op::send_invalidate;
+        const bool sends =
+            opcode == Op::send || opcode == Op::send_immediate || opcode == Op::send_invalidate;
         const bool is_request = incident_.action < hw::Action::answer && !hw::is_local(opcode);
         if (is_own())
             add("QP %u's %s", number(incident_.qp), name_of(incident_.action));
@@ -142,6 +142,10 @@ private:
             return say("is still valid, and has to be invalidated first");
         case Cause::bad_page_list:
             return say("cannot take that list of pages");
+        case Cause::broken_range:
+            return say("is indirect, and a key under it has gone or changed");
+        case Cause::too_many_ranges:
+            return say("has more ranges than it has room for, or nests too deeply");
         case Cause::out_of_bounds:
             return add_overstep(region.c_str()), true;
         case Cause::key_lacks_access:
@@ -167,6 +171,11 @@ private:
             return say("the work request was overwritten while it was outstanding");
         case Cause::broken_ring:
             return say("the index of its send ring has been overwritten");
+        case Cause::cannot_segment:
+            return say("only TCP over IP can be segmented, with an MSS that fits a frame");
+        case Cause::wrong_srq:
+            add("there is no SRQ %u in the XRC domain of ", seen);
+            return add_finder(), true;
         case Cause::message_too_long:
             if (expected == 0)
                 return say("the message is longer than the device allows");
@@ -318,7 +327,9 @@ private:
         case Cause::no_source_gid:
             return add("the port has no GID with the index %u", seen), true;
         case Cause::no_route:
-            return add("nothing leads from ").add_gid(incident_.own_gid).add(" to ")
+            return add("nothing leads from ")
+                       .add_gid(incident_.own_gid)
+                       .add(" to ")
                        .add_gid(incident_.peer_gid),
                    true;
         case Cause::needs_local_write:
@@ -352,13 +363,16 @@ private:
             return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80;
         };
         const Cause cause = finding_.cause;
-        if (cause != Cause::no_route && cause != Cause::wrong_address && cause != Cause::peer_silent)
+        if (cause != Cause::no_route && cause != Cause::wrong_address &&
+            cause != Cause::peer_silent)
             return;
         const bool sent = is_own() || cause == Cause::no_route;
         const hw::Gid& source = sent ? incident_.own_gid : incident_.peer_gid;
         const hw::Gid& destination = sent ? incident_.peer_gid : incident_.own_gid;
         if (is_link_local(source) && !is_link_local(destination))
-            add("; the source GID ").add_gid(source).add(" is link-local and the destination is not");
+            add("; the source GID ")
+                .add_gid(source)
+                .add(" is link-local and the destination is not");
         else if (hw::is_ipv4(source) != hw::is_ipv4(destination))
             add("; the two GIDs are of different IP versions");
     }

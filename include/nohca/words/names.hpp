@@ -17,18 +17,19 @@ constexpr const char* name_of(hw::QpState state) {
 }
 
 constexpr const char* name_of(hw::QpType type) {
-    constexpr std::array<const char*, 11> names{nullptr, "GSI",   "RC",  "UC",       "UD",      nullptr,
-                                                nullptr, nullptr, "raw", "XRC send", "XRC receive"};
+    constexpr std::array<const char*, 11> names{nullptr, "GSI",      "RC",         "UC",
+                                                "UD",    nullptr,    nullptr,      nullptr,
+                                                "raw",   "XRC send", "XRC receive"};
     return pick(names, raw(type));
 }
 
 /// By value, as enum ibv_wc_status has them after IBV_WC_.
 inline constexpr std::array status_names{
-    "SUCCESS",          "LOC_LEN_ERR",     "LOC_QP_OP_ERR",     "LOC_EEC_OP_ERR",
-    "LOC_PROT_ERR",     "WR_FLUSH_ERR",    "MW_BIND_ERR",       "BAD_RESP_ERR",
-    "LOC_ACCESS_ERR",   "REM_INV_REQ_ERR", "REM_ACCESS_ERR",    "REM_OP_ERR",
-    "RETRY_EXC_ERR",    "RNR_RETRY_EXC_ERR", "LOC_RDD_VIOL_ERR", "REM_INV_RD_REQ_ERR",
-    "REM_ABORT_ERR",    "INV_EECN_ERR",    "INV_EEC_STATE_ERR", "FATAL_ERR",
+    "SUCCESS",          "LOC_LEN_ERR",       "LOC_QP_OP_ERR",     "LOC_EEC_OP_ERR",
+    "LOC_PROT_ERR",     "WR_FLUSH_ERR",      "MW_BIND_ERR",       "BAD_RESP_ERR",
+    "LOC_ACCESS_ERR",   "REM_INV_REQ_ERR",   "REM_ACCESS_ERR",    "REM_OP_ERR",
+    "RETRY_EXC_ERR",    "RNR_RETRY_EXC_ERR", "LOC_RDD_VIOL_ERR",  "REM_INV_RD_REQ_ERR",
+    "REM_ABORT_ERR",    "INV_EECN_ERR",      "INV_EEC_STATE_ERR", "FATAL_ERR",
     "RESP_TIMEOUT_ERR", "GENERAL_ERR"};
 static_assert(status_names.size() == raw(hw::last_status) + 1);
 
@@ -69,21 +70,21 @@ constexpr const char* name_of(hw::Action action) {
     }
     return pick(std::array{"write", "write", "send", "send", "read", "compare-and-swap",
                            "fetch-and-add", "local invalidate", "window bind", "send",
-                           "fast registration", "flush", "atomic write"},
+                           "fast registration", "flush", "atomic write", "indirect key",
+                           "segmented send"},
                 raw(action));
 }
 
 constexpr const char* name_of(hw::Detail detail) {
-    return pick(std::array{"no reason is given", "it does not know the command",
-                           "no such object exists", "a size is out of range",
-                           "the memory is badly described, or out of its reach",
-                           "the flags do not go together", "the QP cannot make that move",
-                           "an attribute is out of range",
-                           "the source GID is missing, or of the other IP version",
-                           "it is out of memory", "it has as many as it can hold",
-                           "the object is still in use", "an object belongs to another context",
-                           "only the kernel may do that"},
-                raw(detail));
+    return pick(
+        std::array{"no reason is given", "it does not know the command", "no such object exists",
+                   "a size is out of range", "the memory is badly described, or out of its reach",
+                   "the flags do not go together", "the QP cannot make that move",
+                   "an attribute is out of range",
+                   "the source GID is missing, or of the other IP version", "it is out of memory",
+                   "it has as many as it can hold", "the object is still in use",
+                   "an object belongs to another context", "only the kernel may do that"},
+        raw(detail));
 }
 
 /// What a command does, to follow "refused to".
@@ -115,6 +116,9 @@ constexpr const char* name_of(hw::Opcode opcode) {
         {modify_qp, "modify a QP"},
         {attach_multicast, "join a multicast group"},
         {detach_multicast, "leave a multicast group"},
+        {create_rule, "create a flow"},
+        {destroy_rule, "destroy a flow"},
+        {spread_qp, "set up RSS"},
         {set_fault, "set a fault"},
         {clear_fault, "clear a fault"},
     });
@@ -131,13 +135,26 @@ inline constexpr std::array<const char*, 9> access_names{
     "zero-based",  nullptr,        nullptr,       "flush"};
 
 /// By bit, as enum ibv_qp_attr_mask has them.
-inline constexpr std::array qp_field_names{
-    "IBV_QP_STATE",          "IBV_QP_CUR_STATE",     "IBV_QP_EN_SQD_ASYNC_NOTIFY",
-    "IBV_QP_ACCESS_FLAGS",   "IBV_QP_PKEY_INDEX",    "IBV_QP_PORT",
-    "IBV_QP_QKEY",           "IBV_QP_AV",            "IBV_QP_PATH_MTU",
-    "IBV_QP_TIMEOUT",        "IBV_QP_RETRY_CNT",     "IBV_QP_RNR_RETRY",
-    "IBV_QP_RQ_PSN",         "IBV_QP_MAX_QP_RD_ATOMIC", "IBV_QP_ALT_PATH",
-    "IBV_QP_MIN_RNR_TIMER",  "IBV_QP_SQ_PSN",        "IBV_QP_MAX_DEST_RD_ATOMIC",
-    "IBV_QP_PATH_MIG_STATE", "IBV_QP_CAP",           "IBV_QP_DEST_QPN"};
+inline constexpr std::array qp_field_names{"IBV_QP_STATE",
+                                           "IBV_QP_CUR_STATE",
+                                           "IBV_QP_EN_SQD_ASYNC_NOTIFY",
+                                           "IBV_QP_ACCESS_FLAGS",
+                                           "IBV_QP_PKEY_INDEX",
+                                           "IBV_QP_PORT",
+                                           "IBV_QP_QKEY",
+                                           "IBV_QP_AV",
+                                           "IBV_QP_PATH_MTU",
+                                           "IBV_QP_TIMEOUT",
+                                           "IBV_QP_RETRY_CNT",
+                                           "IBV_QP_RNR_RETRY",
+                                           "IBV_QP_RQ_PSN",
+                                           "IBV_QP_MAX_QP_RD_ATOMIC",
+                                           "IBV_QP_ALT_PATH",
+                                           "IBV_QP_MIN_RNR_TIMER",
+                                           "IBV_QP_SQ_PSN",
+                                           "IBV_QP_MAX_DEST_RD_ATOMIC",
+                                           "IBV_QP_PATH_MIG_STATE",
+                                           "IBV_QP_CAP",
+                                           "IBV_QP_DEST_QPN"};
 
 } // namespace nohca::words

@@ -95,7 +95,7 @@ struct nohca_ib_create_srq {
 	__aligned_u64 address;
 	struct nohca_ib_ring_shape shape;
 	__u32 comp_mask;
-	__u32 reserved;
+	__u32 owner; /* XRC: comes back in each completion */
 };
 
 struct nohca_ib_create_srq_resp {
@@ -105,7 +105,7 @@ struct nohca_ib_create_srq_resp {
 
 /*
  * The receive ring follows the send ring. The command's capacities give these shapes by the rules
- * of queues/sizing.hpp.
+ * of queues/sizing.hpp. An XRC receive QP has no request.
  */
 struct nohca_ib_create_qp {
 	__aligned_u64 address;
@@ -115,6 +115,23 @@ struct nohca_ib_create_qp {
 	__u32 receive_owner;
 	__u32 comp_mask;
 	__u32 reserved;
+	/* With an indirection table: what the Toeplitz hash takes. */
+	__aligned_u64 hash_fields; /* hw::HashField */
+	__u8 hash_key[40];
+};
+
+/* The command's max_wr and max_sge give this shape by the rules of queues/sizing.hpp. */
+struct nohca_ib_create_wq {
+	__aligned_u64 address;
+	struct nohca_ib_ring_shape shape;
+	__u32 owner;
+	__u32 comp_mask;
+};
+
+/* With any ranges, a window of type 2 is an indirect key instead. */
+struct nohca_ib_alloc_mw {
+	__u32 max_ranges;
+	__u32 comp_mask;
 };
 
 /* ib_core replaces a RoCE path's hop limit with its IP route's, so it comes again here. */
@@ -131,6 +148,10 @@ struct nohca_ib_create_ah_resp {
 enum nohca_ib_objects {
 	NOHCA_IB_OBJECT_DOORBELL = 1U << 12,
 	NOHCA_IB_OBJECT_DIAGNOSTICS,
+};
+
+enum nohca_ib_query_context_attrs {
+	NOHCA_IB_ATTR_QUERY_CONTEXT_RESP = 1U << 12, /* out: a nohca_ib_alloc_ucontext_resp */
 };
 
 enum nohca_ib_doorbell_methods {

@@ -53,7 +53,9 @@ std::optional<Completion> Cq::poll() {
                  .source_qp = entry.source_qp,
                  .service_level = entry.service_level,
                  .payload_in_entry = entry.flags.has(hw::CompletionFlag::payload),
-                 .timestamp = entry.timestamp};
+                 .timestamp = entry.timestamp,
+                 .checksum_ok = entry.flags.has(hw::CompletionFlag::checksum_ok),
+                 .frame = queue_->frame_of(entry)};
         if (entry.flags.has(hw::CompletionFlag::immediate))
             found->immediate = std::bit_cast<u32>(entry.immediate);
         if (entry.flags.has(hw::CompletionFlag::invalidated))
@@ -79,7 +81,9 @@ std::optional<Completion> Cq::poll_in_kernel() {
                      .length = entry.byte_count,
                      .qp = qp_of(entry.qp),
                      .source_qp = hw::QpNum{entry.source_qp},
-                     .service_level = entry.service_level};
+                     .service_level = entry.service_level,
+                     .checksum_ok = entry.checksum_ok,
+                     .frame = {.hash = entry.hash}};
     if (entry.has_immediate)
         found.immediate = entry.immediate;
     if (entry.has_invalidated)

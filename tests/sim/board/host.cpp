@@ -44,7 +44,7 @@ void Host::stop() {
         processes_.pop_back();
     if (!core_)
         return;
-    for (u32 which = raw(hw::Counter::contexts); which <= raw(hw::Counter::keys); ++which) {
+    for (u32 which = raw(hw::Counter::contexts); which <= raw(hw::Counter::rules); ++which) {
         const u64 permanent = which == raw(hw::Counter::contexts) ? 1 : 0; // the kernel's
         if (death_.empty() && counter(static_cast<hw::Counter>(which)) > permanent)
             complain(std::string("the adapter still has ") + hw::counter_names[which]);

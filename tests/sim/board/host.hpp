@@ -64,6 +64,7 @@ public:
     // For the driver core's services.
     void die(const char* reason);
     void defer() { deferred_ = true; }
+    void watch_now() { next_watch_ = 0; }
     std::list<DmaBuffer> driver_memory;
 
 private:

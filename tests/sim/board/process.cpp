@@ -24,6 +24,8 @@ Process::Process(Host& host, bool kernel) : host_(host) {
 }
 
 Process::~Process() {
+    while (!rules_.empty())
+        destroy_rule(rules_.back());
     qps_.clear();
     srqs_.clear();
     cqs_.clear();
@@ -43,6 +45,23 @@ BareKey& Process::create_window(u32 type) {
     u32 key = 0;
     check(nohca_core_create_window(core(), pd_, type, &key));
     return keys_.emplace_back(core(), key);
+}
+
+BareKey& Process::create_indirect_key(u32 max_ranges) {
+    u32 key = 0;
+    check(nohca_core_create_indirect_key(core(), pd_, max_ranges, &key));
+    return keys_.emplace_back(core(), key);
+}
+
+u32 Process::create_rule(const Qp& qp, const nohca_rule& rule) {
+    u32 number = 0;
+    check(nohca_core_rule_create(qp.core(), &rule, &number));
+    return rules_.emplace_back(number);
+}
+
+void Process::destroy_rule(u32 number) {
+    rules_.remove(number);
+    nohca_core_rule_destroy(core(), number);
 }
 
 BareKey& Process::create_dma_key() {

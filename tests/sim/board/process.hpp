@@ -20,12 +20,18 @@ public:
 
     BareKey& create_window(u32 type);
     BareKey& create_dma_key();
+    BareKey& create_indirect_key(u32 max_ranges);
     FastRegion& create_fast_region(u32 pages) { return fast_regions_.emplace_back(*this, pages); }
     Cq& create_cq(const CqOptions& options = {}) { return cqs_.emplace_back(*this, options); }
-    Srq& create_srq(u32 requests, u32 sges = 4) {
-        return srqs_.emplace_back(*this, requests, sges);
+    /// An XRC domain is a kernel client's PD, and that client makes the domain's receive QPs.
+    Srq& create_srq(u32 requests, u32 sges = 4, const Xrc& xrc = {}) {
+        return srqs_.emplace_back(*this, requests, sges, xrc);
     }
     Qp& create_qp(const QpOptions& options = {}) { return qps_.emplace_back(*this, options); }
+
+    /// Returns its number.
+    u32 create_rule(const Qp& qp, const nohca_rule& rule);
+    void destroy_rule(u32 number);
 
     void destroy(Region& region) { erase(regions_, region); }
     void destroy(BareKey& key) { erase(keys_, key); }
@@ -61,6 +67,7 @@ private:
     std::list<Cq> cqs_;
     std::list<Srq> srqs_;
     std::list<Qp> qps_;
+    std::list<u32> rules_;
 };
 
 struct Pair {

@@ -23,8 +23,8 @@ Qp::Qp(Process& process, const QpOptions& options)
                                options.srq ? options.srq->capacity() : options.receive.requests)),
       config_{.type = raw(options.type),
               .pd = process.pd(),
-              .send_cq = send_cq_.core(),
-              .receive_cq = receive_cq_.core(),
+              .send_cq = options.type == hw::QpType::xrc_receive ? nullptr : send_cq_.core(),
+              .receive_cq = hw::is_xrc(options.type) ? nullptr : receive_cq_.core(),
               .srq = options.srq ? options.srq->core() : nullptr,
               .caps = {options.send.requests, options.receive.requests, options.send.sges,
                        options.receive.sges, options.send.inline_bytes},
@@ -136,11 +136,18 @@ void Qp::post(const Send& request) {
         draft.set_flush(request.flush);
     if (request.opcode == hw::SendOpcode::bind_window)
         draft.set_bind(request.remote.key, request.remote.address, request.bind);
+    if (request.opcode == hw::SendOpcode::segment)
+        check(draft.set_segmentation(request.mss, request.headers));
+    draft.set_remote_srq(request.srq);
     if (request.to)
         draft.set_destination(std::bit_cast<hw::AddressVector>(path), request.to->qp,
                               request.to->qkey);
-    check(request.flags.has(hw::SendFlag::inline_data) ? draft.set_inline(request.sges)
-                                                       : draft.set_sges(request.sges));
+    if (request.opcode == hw::SendOpcode::make_key)
+        check(draft.set_ranges(request.remote.key, request.pattern, request.sges,
+                               request.skips.data()));
+    else
+        check(request.flags.has(hw::SendFlag::inline_data) ? draft.set_inline(request.sges)
+                                                           : draft.set_sges(request.sges));
     queue.stage();
     queue.commit();
 }
@@ -157,6 +164,8 @@ void Qp::post_in_kernel(const Send& request, const nohca_address_vector& path) {
                     .atomic = {request.operand, request.compare}};
     if (const auto& [region, length, access, size] = request.registration; region)
         send.registration = {region->core(), length, access.bits(), size};
+    if (request.opcode == hw::SendOpcode::segment)
+        send.max_payload = request.mss;
     if (request.to) {
         send.path = &path;
         send.remote_qp = raw(request.to->qp);

@@ -69,6 +69,8 @@ struct Completion {
     // Only a process sees these.
     bool payload_in_entry;
     u64 timestamp;
+    bool checksum_ok;
+    hw::FrameInfo frame;
 
     bool ok() const { return status == hw::CompletionStatus::success; }
 };
@@ -113,12 +115,19 @@ private:
     nohca_core_cq* core_ = nullptr;
 };
 
+/// Where an XRC SRQ belongs.
+struct Xrc {
+    u32 domain;
+    Cq* cq;
+};
+
 class Srq : public EventSink {
 public:
-    Srq(Process& process, u32 requests, u32 sges);
+    Srq(Process& process, u32 requests, u32 sges, const Xrc& xrc);
     ~Srq() { nohca_core_srq_destroy(core_); }
 
     u32 capacity() const { return config_.max_requests; }
+    u32 number() const { return nohca_core_srq_number(core_); }
 
     void post(u64 id, const std::vector<Sge>& sges);
     void resize(u32 requests);
@@ -136,6 +145,7 @@ private:
     std::unique_ptr<DmaBuffer> ring_;
     std::vector<queues::Shadow> shadows_;
     std::optional<queues::SharedReceiveQueue<QueueHost>> queue_;
+    std::optional<queues::QueuePair<QueueHost>> receiver_; ///< XRC
     nohca_core_srq* core_ = nullptr;
 };
 
@@ -161,6 +171,12 @@ struct Send {
     std::optional<Destination> to; ///< datagrams
     hw::BindSegment bind{};
     hw::FlushSegment flush{};
+    u32 srq = 0; ///< XRC
+    /// For a key to make, the SGEs are its ranges.
+    hw::MakeKeySegment pattern{.repeats = 1, .access = full_access};
+    std::vector<u32> skips;
+    u32 mss = 0;
+    std::vector<std::byte> headers; ///< of a frame to segment
 
     struct Registration {
         const FastRegion* region;

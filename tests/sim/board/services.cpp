@@ -154,6 +154,13 @@ void nohca_on_port_change(nohca_host* host) {
     ++host_of(host).port_changes;
 }
 
+void nohca_on_failure(nohca_host* host) {
+    host_of(host).watch_now();
+}
+
+void nohca_trace_command(nohca_host*, uint16_t, int, uint64_t) {}
+void nohca_trace_event(nohca_host*, uint32_t, uint8_t, uint32_t) {}
+
 void nohca_on_death(nohca_host* host, const char* reason) {
     host_of(host).die(reason);
 }

@@ -5,8 +5,12 @@
 
 namespace nohca::sim {
 
-Srq::Srq(Process& process, u32 requests, u32 sges)
-    : process_(process), config_{.max_requests = requests, .max_sges = sges, .pd = process.pd()} {
+Srq::Srq(Process& process, u32 requests, u32 sges, const Xrc& xrc)
+    : process_(process), config_{.max_requests = requests,
+                                 .max_sges = sges,
+                                 .pd = process.pd(),
+                                 .xrc_domain = xrc.domain,
+                                 .cq = xrc.cq ? xrc.cq->core() : nullptr} {
     std::optional<PinnedPages> pages;
     if (!process.is_kernel()) {
         const auto layout = check(queues::size_srq(process.host().limits(), {requests, sges}));
@@ -17,6 +21,14 @@ Srq::Srq(Process& process, u32 requests, u32 sges)
         shadows_.resize(layout.shape.depth);
         queue_.emplace(ring_->data(), layout, shadows_);
         pages.emplace(process.core(), *ring_);
+        if (xrc.cq) {
+            receiver_.emplace(process.queue_context(),
+                              queues::QueuePair<QueueHost>::Setup{.send_cq = xrc.cq->queue(),
+                                                                  .receive_cq = xrc.cq->queue(),
+                                                                  .srq = &*queue_});
+            check(receiver_->attach());
+            config_.owner = receiver_->receive().owner();
+        }
     }
     check(nohca_core_srq_create(process.core(), &config_, pages ? pages->get() : nullptr,
                                 static_cast<EventSink*>(this), &core_));

@@ -19,7 +19,8 @@ hw::ReplyTo<Command> ask(const Process& process, const Command& command, u32 use
     std::array<std::byte, hw::mailbox_payload> payload{};
     store_to(payload.data(), command);
     const nohca_caller caller = caller_of(process, user);
-    check(nohca_core_diagnose(process.core(), &caller, raw(hw::opcode_of<Command>), payload.data()));
+    check(
+        nohca_core_diagnose(process.core(), &caller, raw(hw::opcode_of<Command>), payload.data()));
     return load_from<hw::ReplyTo<Command>>(payload.data());
 }
 

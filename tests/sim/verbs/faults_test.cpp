@@ -69,11 +69,15 @@ TEST_P(Injection, ReorderingDuplicationAndCorruption) {
 
 TEST_P(Injection, RcSurvivesThemAllAtOnce) {
     for (const hw::FaultKind kind : {loss, reordering, duplication, corruption})
-        set({.odds = hw::certain / 20, .kind = kind, .amount = 100 * microsecond, .seed = raw(kind)});
+        set({.odds = hw::certain / 20,
+             .kind = kind,
+             .amount = 100 * microsecond,
+             .seed = raw(kind)});
     Qp& client = connect(a, b).client;
     for (u32 round = 0; round < 40; ++round) {
         (round % 2 == 0 ? local : remote).randomize();
-        ASSERT_TRUE(client.run((round % 2 == 0 ? write(1, region_size) : read(1, region_size))).ok());
+        ASSERT_TRUE(
+            client.run((round % 2 == 0 ? write(1, region_size) : read(1, region_size))).ok());
         ASSERT_TRUE(arrived(region_size));
     }
     EXPECT_GT(a.host().counter(Counter::retransmitted_packets), 0);
@@ -119,13 +123,17 @@ TEST_P(Injection, LinkDown) {
 TEST_P(Injection, NthRequestFails) {
     Qp& spared = connect(a, b).client;
     Qp& client = connect(a, b).client;
-    set({.qp = client.number(), .kind = fail_request, .status = Status::remote_access, .amount = 3});
+    set({.qp = client.number(),
+         .kind = fail_request,
+         .status = Status::remote_access,
+         .amount = 3});
     for (u32 id = 1; id <= 4; ++id) {
         EXPECT_TRUE(spared.run(write(id)).ok());
         client.post(write(id));
     }
-    expect_completions(client.send_cq(),
-                       {{1}, {2}, {3, Status::remote_access, Cause::injected}, {4, Status::flushed}});
+    expect_completions(
+        client.send_cq(),
+        {{1}, {2}, {3, Status::remote_access, Cause::injected}, {4, Status::flushed}});
     EXPECT_SAYS(why(a), "REM_ACCESS_ERR: the fault \"fail-request\" was injected");
 }
 
@@ -160,17 +168,18 @@ TEST_P(Injection, FatalErrorFlushesEverything) {
     EXPECT_TRUE(client.run(write(1)).ok());
     EXPECT_EQ(client.run(write(2)).status, Status::flushed);
     EXPECT_EQ(a.host().adapter().device().state(), hw::DeviceState::failed);
-    EXPECT_TRUE(world.run_until([&] { return !a.host().death().empty(); }));
+    settle();
+    EXPECT_SAYS(a.host().death(), "fatal error");
 }
 
 TEST_P(Injection, BadFaultsAreRefused) {
-    for (const hw::Fault& fault : std::initializer_list<hw::Fault>{
-             {.odds = hw::certain + 1, .kind = loss},
-             {.kind = delay},
-             {.kind = delay, .amount = hw::longest_delay + 1},
-             {.kind = rate, .amount = hw::lowest_rate - 1},
-             {.kind = fail_request, .amount = 1},
-             {.qp = hw::QpNum{5}, .kind = link_down}})
+    for (const hw::Fault& fault :
+         std::initializer_list<hw::Fault>{{.odds = hw::certain + 1, .kind = loss},
+                                          {.kind = delay},
+                                          {.kind = delay, .amount = hw::longest_delay + 1},
+                                          {.kind = rate, .amount = hw::lowest_rate - 1},
+                                          {.kind = fail_request, .amount = 1},
+                                          {.qp = hw::QpNum{5}, .kind = link_down}})
         EXPECT_REFUSED(EINVAL, set(fault));
     EXPECT_REFUSED(EOPNOTSUPP, set({.kind = hw::FaultKind{99}}));
     EXPECT_REFUSED(ENOENT, ask(a, hw::ClearFault{.id = 1}));

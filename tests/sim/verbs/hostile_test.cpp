@@ -99,7 +99,7 @@ TEST_P(HostileRings, ForeignQueuesCannotBeNamed) {
     EXPECT_REFUSED(EPERM, create(QpType::rc, own, own, &other.create_srq(1)));
     EXPECT_REFUSED(EINVAL, create(QpType::rc, own, neighbours[1].pair.client.receive_cq()));
     EXPECT_REFUSED(EOPNOTSUPP, create(QpType::gsi, own, own));
-    EXPECT_REFUSED(EOPNOTSUPP, create(QpType::ethernet, own, own));
+    EXPECT_REFUSED(EOPNOTSUPP, create(QpType::xrc_receive, own, own));
 
     // A request that its owner has published but not yet rung for.
     Qp& asleep = connect(other, b).client;

@@ -76,7 +76,8 @@ TEST_P(Incidents, Keys) {
 
 TEST_P(Incidents, AWrongKeyRevealsNothingOfItsRegion) {
     Region& foreign = b.host().spawn().create_region(12345);
-    for (const Remote target : {foreign.at(), Remote{remote.iova(), hw::Key{raw(remote.key()) ^ 1}}}) {
+    for (const Remote target :
+         {foreign.at(), Remote{remote.iova(), hw::Key{raw(remote.key()) ^ 1}}}) {
         Send request = write(1);
         request.remote = target;
         connect(a, b).client.run(request);
@@ -101,7 +102,8 @@ TEST_P(Incidents, Receives) {
     EXPECT_SAYS(failure(other.client, send(1, 3000), Status::remote_invalid_request),
                 "holds 100 bytes, and the message needs 3000");
     EXPECT_SAYS(why(b), "its receive failed with LOC_LEN_ERR");
-    EXPECT_SAYS(why(b), text("QP %u flushed 1 work request: it is in ERR", raw(other.server.number())));
+    EXPECT_SAYS(why(b),
+                text("QP %u flushed 1 work request: it is in ERR", raw(other.server.number())));
 }
 
 TEST_P(Incidents, PeerStillInInit) {

@@ -30,7 +30,7 @@ void run_without_leaks(void (*body)(Rig&)) {
     Rig rig;
     std::map<std::string, u64> gauges;
     if (rig.is_nohca()) {
-        for (const char* name : {"pds", "cqs", "qps", "srqs", "keys"})
+        for (const char* name : {"pds", "cqs", "qps", "srqs", "keys", "rules"})
             gauges[name] = rig.counter(name);
     }
     body(rig);

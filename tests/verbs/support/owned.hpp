@@ -21,6 +21,10 @@ struct Destroy {
     void operator()(ibv_cq* cq) const { EXPECT_OK(ibv_destroy_cq(cq)); }
     void operator()(ibv_qp* qp) const { EXPECT_OK(ibv_destroy_qp(qp)); }
     void operator()(ibv_srq* srq) const { EXPECT_OK(ibv_destroy_srq(srq)); }
+    void operator()(ibv_xrcd* xrcd) const { EXPECT_OK(ibv_close_xrcd(xrcd)); }
+    void operator()(ibv_wq* wq) const { EXPECT_OK(ibv_destroy_wq(wq)); }
+    void operator()(ibv_rwq_ind_table* table) const { EXPECT_OK(ibv_destroy_rwq_ind_table(table)); }
+    void operator()(ibv_flow* flow) const { EXPECT_OK(ibv_destroy_flow(flow)); }
     void operator()(ibv_comp_channel* channel) const {
         EXPECT_OK(ibv_destroy_comp_channel(channel));
     }

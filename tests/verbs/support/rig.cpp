@@ -156,7 +156,7 @@ void to_rtr(ibv_qp* qp, u32 remote_qp, const Path& path) {
     int mask = IBV_QP_STATE;
     if (qp->qp_type != IBV_QPT_UD)
         mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-    if (qp->qp_type == IBV_QPT_RC)
+    if (qp->qp_type == IBV_QPT_RC || qp->qp_type == IBV_QPT_XRC_RECV)
         mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     EXPECT_OK(ibv_modify_qp(qp, &attr, mask));
 }
@@ -169,7 +169,7 @@ void to_rts(ibv_qp* qp, const Path& path) {
                      .retry_cnt = path.retries,
                      .rnr_retry = path.rnr_retries};
     int mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
-    if (qp->qp_type == IBV_QPT_RC)
+    if (qp->qp_type == IBV_QPT_RC || qp->qp_type == IBV_QPT_XRC_SEND)
         mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
     EXPECT_OK(ibv_modify_qp(qp, &attr, mask));
 }

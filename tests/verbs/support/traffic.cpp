@@ -66,6 +66,7 @@ ibv_send_wr request_for(Work& work) {
     else
         wr.imm_data = work.immediate;
 
+    wr.qp_type.xrc.remote_srqn = work.remote_srq;
     if (work.ah)
         wr.wr.ud = {work.ah, work.remote_qp, qkey};
     else if (work.opcode == IBV_WR_ATOMIC_CMP_AND_SWP || work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)

@@ -54,6 +54,7 @@ struct Work {
     u64 swap = 0;
     ibv_ah* ah = nullptr;
     u32 remote_qp = 0;
+    u32 remote_srq = 0; ///< XRC
 };
 
 /// Points into `work`.

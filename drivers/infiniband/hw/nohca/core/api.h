@@ -33,6 +33,10 @@ struct nohca_core_qp;
 #define NOHCA_STATUS_FLUSHED 5
 #define NOHCA_NO_VLAN 0xffff
 #define NOHCA_WATCH_INTERVAL_MS 250
+#define NOHCA_MAX_SPREAD 1024
+#define NOHCA_HASH_KEY_BYTES 40
+#define NOHCA_MAX_SEGMENTED 65536
+#define NOHCA_MAX_SEGMENT_HEADER 144
 
 enum nohca_event {
     NOHCA_EVENT_COMPLETION,
@@ -59,6 +63,7 @@ enum nohca_opcode {
     NOHCA_OP_BIND_WINDOW,
     NOHCA_OP_SEND_INVALIDATE,
     NOHCA_OP_FAST_REGISTER,
+    NOHCA_OP_SEGMENT = 14,
     /* Completions only. */
     NOHCA_OP_RECEIVE = 0x80,
     NOHCA_OP_RECEIVE_WRITE_IMMEDIATE,
@@ -80,6 +85,7 @@ struct nohca_caps {
     uint8_t mac[6];
     uint8_t ack_delay;
     bool heartbeat, ethernet, atomics, placement, resize, moderation, timestamps;
+    bool xrc, raw_ethernet;
 };
 
 struct nohca_port_config {
@@ -168,6 +174,8 @@ int nohca_core_replace_region(struct nohca_core* core, const struct nohca_region
                               const struct nohca_core_pages* pages, uint32_t* key);
 int nohca_core_create_dma_key(struct nohca_core* core, uint32_t pd, uint32_t access, uint32_t* key);
 int nohca_core_create_window(struct nohca_core* core, uint32_t pd, uint32_t type, uint32_t* key);
+int nohca_core_create_indirect_key(struct nohca_core* core, uint32_t pd, uint32_t max_ranges,
+                                   uint32_t* key);
 int nohca_core_destroy_key(struct nohca_core* core, uint32_t key);
 
 int nohca_core_fast_region_create(struct nohca_core* core, uint32_t pd, uint32_t max_pages,
@@ -204,6 +212,9 @@ struct nohca_completion {
     bool is_ipv4;
     uint8_t source_mac[6];
     uint16_t vlan;
+    /* Frames only. */
+    bool checksum_ok;
+    uint32_t hash;
 };
 
 int nohca_core_cq_check(struct nohca_core* core, const struct nohca_cq_config* config,
@@ -235,6 +246,9 @@ struct nohca_srq_config {
     uint32_t limit;   /* only checked: arming is a call of its own */
     uint64_t address; /* a process's ring */
     struct nohca_shape shape;
+    /* XRC only. A domain is a PD of the kernel's context. */
+    uint32_t xrc_domain, owner;
+    struct nohca_core_cq* cq;
 };
 
 int nohca_core_srq_check(struct nohca_core* core, const struct nohca_srq_config* config,
@@ -296,6 +310,7 @@ struct nohca_send {
             uint64_t length;
             uint32_t access, page_size;
         } registration;
+        uint32_t max_payload; /* of each segment; the SGEs hold the headers too */
     };
     /* Datagram QPs only. */
     const struct nohca_address_vector* path;
@@ -322,6 +337,36 @@ void nohca_core_receive_begin(struct nohca_core_qp* qp);
 int nohca_core_receive_add(struct nohca_core_qp* qp, uint64_t id, const struct nohca_sge* sges,
                            uint32_t count);
 void nohca_core_receive_end(struct nohca_core_qp* qp);
+
+/* Ethernet QPs. */
+
+/* An hw::FrameFields: all in network order. */
+struct nohca_frame_fields {
+    uint8_t destination_mac[6], source_mac[6];
+    uint16_t type, vlan;
+    uint8_t source[16], destination[16];
+    uint32_t flow_label;
+    uint16_t source_port, destination_port;
+    uint8_t ip_version, protocol, traffic_class, hop_limit;
+    uint8_t ip_flags, tagged, transport, reserved;
+};
+
+struct nohca_rule {
+    struct nohca_frame_fields value, mask;
+    uint32_t kind, tag;
+    uint16_t priority;
+    bool passes, drops;
+};
+
+int nohca_core_rule_create(struct nohca_core_qp* qp, const struct nohca_rule* rule,
+                           uint32_t* number);
+void nohca_core_rule_destroy(struct nohca_core* core, uint32_t number);
+/* `table` has QP numbers. */
+int nohca_core_qp_spread(struct nohca_core_qp* qp, const uint32_t* table, uint32_t count,
+                         const uint8_t* key, uint64_t fields);
+int nohca_core_qp_strip_vlan(struct nohca_core_qp* qp, bool on);
+/* For a QP that serves as a receive work queue, and with such a queue's states. */
+int nohca_core_wq_move(struct nohca_core_qp* qp, uint32_t state);
 
 #ifdef __cplusplus
 }

@@ -65,6 +65,12 @@ int create_for_c(T** created, Start start, Arguments&&... arguments) {
     return error;
 }
 
+/// A number too large for the field becomes one that no check accepts.
+template <class Enum>
+Enum narrowed(u32 value) {
+    return Enum{static_cast<u8>(std::min(value, 0xffU))};
+}
+
 template <class Array>
 Array array_from(const u8* bytes) {
     return load_from<Array>(reinterpret_cast<const std::byte*>(bytes));

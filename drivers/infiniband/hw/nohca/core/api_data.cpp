@@ -45,6 +45,8 @@ Result<> add_send(queues::SendQueue<KernelHost>& queue, const nohca_send& reques
         draft.set_compare_swap(request.atomic.compare, request.atomic.swap_or_add);
     } else if (opcode == SendOpcode::fast_register) {
         NOHCA_TRY(set_registration(draft, request));
+    } else if (opcode == SendOpcode::segment) {
+        NOHCA_TRY(draft.set_segmentation(request.max_payload, {}));
     }
 
     if (!hw::is_local(opcode)) {
@@ -85,7 +87,9 @@ bool nohca_core_poll_next(nohca_core_cq* cq, nohca_completion* completion) {
                    .service_level = entry.service_level,
                    .has_immediate = entry.flags.has(CompletionFlag::immediate),
                    .has_invalidated = invalidated,
-                   .is_datagram = entry.flags.has(CompletionFlag::datagram)};
+                   .is_datagram = entry.flags.has(CompletionFlag::datagram),
+                   .checksum_ok = entry.flags.has(CompletionFlag::checksum_ok),
+                   .hash = cq->queue()->frame_of(entry).hash};
     if (completion->is_datagram) {
         const hw::DatagramSource& source = cq->queue()->source_of(entry);
         completion->is_ipv4 = source.ip_version == 4;
@@ -126,7 +130,8 @@ int nohca_core_send_add(nohca_core_qp* qp, const nohca_send* request) {
 
 void nohca_core_send_end(nohca_core_qp* qp) {
     qp->queues()->send().commit();
-    qp->send_cq().announce_flush();
+    if (Cq* cq = qp->send_cq())
+        cq->announce_flush();
     qp->queues()->send().unlock();
 }
 
@@ -140,6 +145,7 @@ int nohca_core_receive_add(nohca_core_qp* qp, u64 id, const nohca_sge* sges, u32
 
 void nohca_core_receive_end(nohca_core_qp* qp) {
     qp->queues()->receive().commit();
-    qp->receive_cq().announce_flush();
+    if (Cq* cq = qp->receive_cq())
+        cq->announce_flush();
     qp->queues()->receive().unlock();
 }

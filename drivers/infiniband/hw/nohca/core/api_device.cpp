@@ -19,6 +19,7 @@ static_assert(NOHCA_WATCH_INTERVAL_MS == Device::watch_interval_ms);
 static_assert(NOHCA_EVENT_QP_ESTABLISHED == raw(hw::EventType::qp_established));
 static_assert(NOHCA_EVENT_SRQ_ERROR == raw(hw::EventType::srq_error));
 static_assert(NOHCA_OP_FAST_REGISTER == raw(hw::SendOpcode::fast_register));
+static_assert(NOHCA_OP_SEGMENT == raw(hw::SendOpcode::segment));
 static_assert(NOHCA_OP_RECEIVE == raw(hw::CompletionOpcode::receive));
 
 namespace {
@@ -57,6 +58,8 @@ nohca_caps caps_of(const Device& device) {
         .resize = device.has(Feature::resize),
         .moderation = device.has(Feature::moderation),
         .timestamps = device.has(Feature::timestamps),
+        .xrc = device.has(Feature::xrc),
+        .raw_ethernet = device.has(Feature::raw_ethernet),
     };
     array_to(caps.mac, device.info().mac);
     return caps;
@@ -232,6 +235,10 @@ int nohca_core_create_dma_key(nohca_core* core, u32 pd, u32 access, u32* key) {
 
 int nohca_core_create_window(nohca_core* core, u32 pd, u32 type, u32* key) {
     return to_c(create_window(*core, hw::PdNum{pd}, type), key);
+}
+
+int nohca_core_create_indirect_key(nohca_core* core, u32 pd, u32 max_ranges, u32* key) {
+    return to_c(create_indirect_key(*core, hw::PdNum{pd}, max_ranges), key);
 }
 
 int nohca_core_destroy_key(nohca_core* core, u32 key) {

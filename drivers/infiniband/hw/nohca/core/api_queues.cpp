@@ -12,12 +12,6 @@ hw::RingShape shape_from(nohca_shape shape) {
     return {shape.depth, shape.stride};
 }
 
-/// A number too large for the field becomes one that no check accepts.
-template <class Enum>
-Enum narrowed(u32 value) {
-    return Enum{static_cast<u8>(std::min(value, 0xffU))};
-}
-
 CqConfig config_from(const nohca_cq_config& config) {
     return {.entries = config.entries,
             .completion_vector = config.completion_vector,
@@ -31,6 +25,9 @@ SrqConfig config_from(const nohca_srq_config& config) {
     return {.pd = hw::PdNum{config.pd},
             .capacity = {config.max_requests, config.max_sges, 0},
             .limit = config.limit,
+            .xrc_domain = hw::PdNum{config.xrc_domain},
+            .cq = config.cq,
+            .owner = config.owner,
             .address = config.address,
             .shape = shape_from(config.shape)};
 }

@@ -139,7 +139,14 @@ void Device::declare_dead(const char* reason) {
     events_.defer_for_all_cqs();
 }
 
+void Device::note_failure() {
+    __atomic_store_n(&failed_, true, __ATOMIC_RELAXED);
+    nohca_on_failure(host_);
+}
+
 void Device::watch() {
+    if (__atomic_load_n(&failed_, __ATOMIC_RELAXED))
+        declare_dead("it reported a fatal error");
     if (!alive() || !has(hw::Feature::heartbeat))
         return;
     const u32 beat = control().heartbeat.load();
@@ -155,7 +162,10 @@ void Device::handle_vector(u32 vector) {
 }
 
 Result<> Device::run(hw::Opcode opcode, ConstBytes command, Bytes reply) {
+    const u64 start = nohca_monotonic_ns();
     const Result<> result = mailbox_.run(opcode, command, reply);
+    nohca_trace_command(host_, raw(opcode), result ? 0 : raw(result.error()),
+                        nohca_monotonic_ns() - start);
     if (!result && result.error() == Errno::timed_out) {
         declare_dead("it did not answer a command");
         return fail(Errno::no_device);

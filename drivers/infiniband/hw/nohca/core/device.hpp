@@ -40,6 +40,9 @@ public:
     /// The watchdog: call it every `watch_interval_ms`.
     void watch();
 
+    /// The adapter has said that it has failed. Never sleeps: the watchdog does the rest.
+    void note_failure();
+
     void run_deferred() { events_.deliver_deferred(); }
 
     /// Revokes the lease, fails all commands and flushes all queues. May sleep.
@@ -120,6 +123,7 @@ private:
     Shared<u32> alive_{};
     bool started_ = false; ///< the adapter knows the control block, and needs a reset
 
+    bool failed_ = false;
     u32 last_beat_ = 0;
     u32 missed_beats_ = 0;
 };

@@ -62,15 +62,16 @@ void Events::handle(u32 vector) {
         const hw::Event event = *queue.events.slot(queue.events.consumer());
         queue.events.pop();
         queue.ring.as<hw::EventRecord>()->consumer.store(queue.events.consumer());
+        nohca_trace_event(device_.host(), vector, raw(event.type), event.object);
         dispatch(event);
     }
 }
 
 void Events::dispatch(const hw::Event& event) {
-    if (event.type == hw::EventType::port_changed) {
-        nohca_on_port_change(device_.host());
-        return;
-    }
+    if (event.type == hw::EventType::port_changed)
+        return nohca_on_port_change(device_.host());
+    if (event.type == hw::EventType::device_failed)
+        return device_.note_failure();
 
     EventSource* found = nullptr;
     if (const auto kind = subject_of(event.type)) {

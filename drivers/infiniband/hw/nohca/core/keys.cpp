@@ -78,6 +78,14 @@ Result<hw::Key> create_window(Device& device, hw::PdNum pd, u32 type) {
         device, {.pd = pd, .kind = type == 1 ? hw::KeyKind::window_1 : hw::KeyKind::window_2});
 }
 
+Result<hw::Key> create_indirect_key(Device& device, hw::PdNum pd, u32 max_ranges) {
+    if (!device.has(Feature::indirect_keys))
+        return fail(Errno::unsupported);
+    if (max_ranges == 0 || max_ranges > device.limits().max_sges)
+        return fail(Errno::invalid);
+    return create_key(device, {.pd = pd, .max_pages = max_ranges, .kind = hw::KeyKind::indirect});
+}
+
 Result<> destroy_key(Device& device, hw::Key key) {
     const auto result = device.run(hw::DestroyKey{.key = key});
     if (!result && result.error() == Errno::busy)

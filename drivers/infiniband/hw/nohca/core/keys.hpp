@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Memory keys: regions, the DMA key, windows and fast registration.
+// Memory keys: regions, the DMA key, windows, indirect keys and fast registration.
 #pragma once
 
 #include <nohca/hw/work.hpp>
@@ -23,6 +23,7 @@ Result<> check_region(const Device& device, const Region& region);
 Result<hw::Key> create_region(Device& device, const Region& region, const PageList& pages);
 Result<hw::Key> create_dma_key(Device& device, hw::PdNum pd, u32 access);
 Result<hw::Key> create_window(Device& device, hw::PdNum pd, u32 type);
+Result<hw::Key> create_indirect_key(Device& device, hw::PdNum pd, u32 max_ranges);
 
 /// Fails only with `busy`, for a region that has windows bound to it.
 Result<> destroy_key(Device& device, hw::Key key);

@@ -24,7 +24,12 @@ bool offers(const Device& device, QpType type, bool to_process) {
     case QpType::gsi:
         return !to_process;
     case QpType::ethernet:
-        return !to_process && device.has(Feature::ethernet);
+        return device.has(to_process ? Feature::raw_ethernet : Feature::ethernet);
+    case QpType::xrc_send:
+        return to_process && device.has(Feature::xrc);
+    case QpType::xrc_receive:
+        // It belongs to its domain, which outlives any one process.
+        return !to_process && device.has(Feature::xrc);
     }
     return false;
 }
@@ -32,9 +37,13 @@ bool offers(const Device& device, QpType type, bool to_process) {
 Result<queues::QpLayout> layout_for(const Device& device, const QpConfig& config, bool of_process) {
     if (!offers(device, config.type, of_process))
         return fail(Errno::unsupported);
-    const auto matches = [&](auto* object) { return (object->queue() == nullptr) == of_process; };
-    if (!config.send_cq || !config.receive_cq || !matches(config.send_cq) ||
-        !matches(config.receive_cq) || (config.srq && !matches(config.srq)))
+    const auto fits = [&](auto* object, bool needed) {
+        return object ? (object->queue() == nullptr) == of_process : !needed;
+    };
+    const bool optional_cqs = hw::is_xrc(config.type) || config.type == QpType::ethernet;
+    const bool receives = config.srq || config.receive.requests != 0;
+    if (!fits(config.send_cq, !optional_cqs || config.send.requests != 0) ||
+        !fits(config.receive_cq, !optional_cqs || receives) || !fits(config.srq, false))
         return fail(Errno::invalid);
     return queues::size_qp(device.limits(), config.type, config.send,
                            config.srq ? queues::WorkCapacity{} : config.receive);
@@ -80,10 +89,10 @@ Result<queues::QpLayout> Qp::create(const QpConfig& config, const PageList* user
     type_ = config.type;
     send_cq_ = config.send_cq;
     receive_cq_ = config.receive_cq;
-    has_srq_ = config.srq != nullptr;
+    has_srq_ = config.srq || type_ == QpType::xrc_receive;
 
     PageList kernel_pages(device_);
-    if (!user_pages)
+    if (!user_pages && (send_cq_ || receive_cq_))
         NOHCA_TRY(make_queues(config, layout, kernel_pages));
 
     const auto memory =
@@ -93,9 +102,9 @@ Result<queues::QpLayout> Qp::create(const QpConfig& config, const PageList* user
                      .send = layout.send.shape,
                      .receive = layout.receive.shape,
                      .pd = config.pd,
-                     .send_cq = send_cq_->number(),
-                     .receive_cq = receive_cq_->number(),
-                     .srq = has_srq_ ? config.srq->number() : hw::SrqNum::none,
+                     .send_cq = send_cq_ ? send_cq_->number() : hw::CqNum::none,
+                     .receive_cq = receive_cq_ ? receive_cq_->number() : hw::CqNum::none,
+                     .srq = config.srq ? config.srq->number() : hw::SrqNum::none,
                      .send_owner = queues_ ? queues_->send().owner() : config.send_owner,
                      .receive_owner = queues_ ? queues_->receive().owner() : config.receive_owner,
                      .type = type_}));
@@ -112,9 +121,9 @@ Result<> Qp::make_queues(const QpConfig& config, const queues::QpLayout& layout,
                     Queues::Setup{.layout = layout,
                                   .rings = rings_.as(),
                                   .shadows = shadows_.items(),
-                                  .send_cq = send_cq_->queue(),
-                                  .receive_cq = receive_cq_->queue(),
-                                  .srq = has_srq_ ? config.srq->queue() : nullptr,
+                                  .send_cq = (send_cq_ ? send_cq_ : receive_cq_)->queue(),
+                                  .receive_cq = (receive_cq_ ? receive_cq_ : send_cq_)->queue(),
+                                  .srq = config.srq ? config.srq->queue() : nullptr,
                                   .signal_all = config.signal_all,
                                   .user = owner_});
     return queues_->attach();

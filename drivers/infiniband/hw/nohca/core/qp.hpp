@@ -10,7 +10,7 @@ namespace nohca::driver {
 struct QpConfig {
     hw::QpType type;
     hw::PdNum pd;
-    Cq* send_cq;
+    Cq* send_cq; ///< a side that is missing needs none
     Cq* receive_cq;
     Srq* srq = nullptr;
     queues::WorkCapacity send{};
@@ -46,10 +46,11 @@ public:
 
     Device& device() const { return device_; }
     hw::QpNum number() const { return number_; }
-    Cq& send_cq() const { return *send_cq_; }
-    Cq& receive_cq() const { return *receive_cq_; }
+    hw::QpType type() const { return type_; }
+    Cq* send_cq() const { return send_cq_; }
+    Cq* receive_cq() const { return receive_cq_; }
 
-    /// Null for a process's QP.
+    /// Null for a process's QP, and for one with no CQ.
     Queues* queues() { return queues_ ? &*queues_ : nullptr; }
 
 private:
@@ -62,7 +63,7 @@ private:
     hw::QpType type_{};
     Cq* send_cq_ = nullptr;
     Cq* receive_cq_ = nullptr;
-    bool has_srq_ = false;
+    bool has_srq_ = false; ///< or borrows one, as an XRC receive QP does
     DmaMemory rings_;
     Array<queues::Shadow> shadows_;
     std::optional<Queues> queues_;

@@ -110,10 +110,16 @@ void nohca_wake(struct nohca_host* host, uint32_t wake);
 void nohca_on_event(struct nohca_host* host, void* owner, uint8_t type);
 /* The link may have changed. Comes from within the core's EQ handler. */
 void nohca_on_port_change(struct nohca_host* host);
+/* The adapter has given up: asks for a call of Device::watch() now. Comes from the EQ handler. */
+void nohca_on_failure(struct nohca_host* host);
 /* Comes once, between the end of the lease and the flush. May sleep, but not wait for a verb. */
 void nohca_on_death(struct nohca_host* host, const char* reason);
 /* Asks for a call of Device::run_deferred() soon, from outside any verb. Never sleeps. */
 void nohca_defer(struct nohca_host* host);
+
+/* Tracepoints. `opcode` is an hw::Opcode, `error` an errno, and `type` an hw::EventType. */
+void nohca_trace_command(struct nohca_host* host, uint16_t opcode, int error, uint64_t nanoseconds);
+void nohca_trace_event(struct nohca_host* host, uint32_t vector, uint8_t type, uint32_t object);
 
 /* A line for the debug log. */
 void nohca_debug(struct nohca_host* host, const char* format, ...)

@@ -32,6 +32,11 @@ Result<queues::WorkLayout> Srq::check_user(const Device& device, const SrqConfig
 Result<queues::WorkCapacity> Srq::create(const SrqConfig& config, const PageList* user_pages) {
     layout_ = NOHCA_TRY(user_pages ? check_user(device_, config) : layout_for(device_, config));
     const hw::RingShape shape = layout_.shape;
+    const bool xrc = config.xrc_domain != hw::PdNum::none;
+    if (xrc && (!user_pages || !device_.has(hw::Feature::xrc)))
+        return fail(Errno::unsupported);
+    if (xrc && (!config.cq || config.cq->queue()))
+        return fail(Errno::invalid);
 
     PageList kernel_pages(device_);
     if (!user_pages) {
@@ -42,8 +47,12 @@ Result<queues::WorkCapacity> Srq::create(const SrqConfig& config, const PageList
 
     const auto memory =
         NOHCA_TRY(ring_buffer(user_pages ? *user_pages : kernel_pages, shape.bytes()));
-    number_ =
-        NOHCA_TRY(device_.run(hw::CreateSrq{.memory = memory, .shape = shape, .pd = config.pd}));
+    number_ = NOHCA_TRY(device_.run(hw::CreateSrq{.memory = memory,
+                                                  .shape = shape,
+                                                  .pd = config.pd,
+                                                  .xrc_domain = config.xrc_domain,
+                                                  .cq = xrc ? config.cq->number() : hw::CqNum::none,
+                                                  .owner = config.owner}));
     device_.events().add(*this, raw(number_));
     return layout_.granted;
 }

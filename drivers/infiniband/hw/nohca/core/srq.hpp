@@ -2,7 +2,7 @@
 // A shared receive queue, of a process or of the kernel.
 #pragma once
 
-#include "rings.hpp"
+#include "cq.hpp"
 
 namespace nohca::driver {
 
@@ -10,6 +10,10 @@ struct SrqConfig {
     hw::PdNum pd;
     queues::WorkCapacity capacity;
     u32 limit = 0; ///< only checked, so that a resize fails if the arming after it would
+    // XRC, which is for processes.
+    hw::PdNum xrc_domain = hw::PdNum::none;
+    Cq* cq = nullptr;
+    u32 owner = 0;
     // A process's ring.
     u64 address = 0;
     hw::RingShape shape{};

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* User contexts, the pages that they map, and protection domains. */
+/* User contexts, the pages that they map, protection domains and XRC domains. */
 #include "nohca.h"
 
 #include <rdma/uverbs_ioctl.h>
@@ -11,8 +11,7 @@ u32 nohca_context_number(struct ib_udata *udata)
 	return context ? context->number : NOHCA_KERNEL_CONTEXT;
 }
 
-static int offer_page(struct nohca_context *context, struct rdma_user_mmap_entry **page,
-		      __u64 *offset)
+static int offer_page(struct nohca_context *context, struct rdma_user_mmap_entry **page)
 {
 	struct rdma_user_mmap_entry *entry = kzalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
 	int err;
@@ -25,7 +24,6 @@ static int offer_page(struct nohca_context *context, struct rdma_user_mmap_entry
 		return err;
 	}
 	*page = entry;
-	*offset = rdma_user_mmap_get_offset(entry);
 	return 0;
 }
 
@@ -38,12 +36,15 @@ static void nohca_dealloc_ucontext(struct ib_ucontext *ibcontext)
 	nohca_core_destroy_context(nohca_core_of(ibcontext->device), context->number);
 }
 
-static int nohca_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
+static struct nohca_ib_alloc_ucontext_resp describe(struct nohca_context *context)
 {
-	struct nohca_context *context = to_nohca_context(ibcontext);
-	struct nohca_host *dev = to_nohca(ibcontext->device);
-	struct nohca_ib_alloc_ucontext_resp response = {
+	struct nohca_host *dev = to_nohca(context->ib.device);
+
+	return (struct nohca_ib_alloc_ucontext_resp){
 		.features = dev->caps.features,
+		.status_mmap_offset = rdma_user_mmap_get_offset(context->status),
+		.doorbell_mmap_offset =
+			context->doorbell ? rdma_user_mmap_get_offset(context->doorbell) : 0,
 		.flags = dev->bus->doorbells ? 0 : NOHCA_IB_CONTEXT_WAKE_BY_CALL,
 		.limits = {
 			.max_cq_depth = dev->caps.max_cq_depth,
@@ -53,6 +54,13 @@ static int nohca_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *
 			.max_message = dev->caps.max_message,
 		},
 	};
+}
+
+static int nohca_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
+{
+	struct nohca_context *context = to_nohca_context(ibcontext);
+	struct nohca_host *dev = to_nohca(ibcontext->device);
+	struct nohca_ib_alloc_ucontext_resp response;
 	struct nohca_caller caller;
 	int err;
 
@@ -63,14 +71,25 @@ static int nohca_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *
 	caller = nohca_current_caller(context);
 	err = nohca_core_set_creator(dev->core, &caller);
 	if (!err)
-		err = offer_page(context, &context->status, &response.status_mmap_offset);
+		err = offer_page(context, &context->status);
 	if (!err && dev->bus->doorbells)
-		err = offer_page(context, &context->doorbell, &response.doorbell_mmap_offset);
-	if (!err)
+		err = offer_page(context, &context->doorbell);
+	if (!err) {
+		response = describe(context);
 		err = nohca_respond(udata, &response, sizeof(response));
+	}
 	if (err)
 		nohca_dealloc_ucontext(ibcontext);
 	return err;
+}
+
+/* For a process that imports the context. */
+static int nohca_query_ucontext(struct ib_ucontext *ibcontext, struct uverbs_attr_bundle *attrs)
+{
+	struct nohca_ib_alloc_ucontext_resp response = describe(to_nohca_context(ibcontext));
+
+	return uverbs_copy_to_struct_or_zero(attrs, NOHCA_IB_ATTR_QUERY_CONTEXT_RESP, &response,
+					     sizeof(response));
 }
 
 static int nohca_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma)
@@ -128,6 +147,7 @@ static int nohca_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 const struct ib_device_ops nohca_context_ops = {
 	.alloc_ucontext = nohca_alloc_ucontext,
 	.dealloc_ucontext = nohca_dealloc_ucontext,
+	.query_ucontext = nohca_query_ucontext,
 	.disassociate_ucontext = nohca_disassociate_ucontext,
 	.mmap = nohca_mmap,
 	.mmap_free = nohca_mmap_free,
@@ -135,4 +155,23 @@ const struct ib_device_ops nohca_context_ops = {
 	.dealloc_pd = nohca_dealloc_pd,
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, nohca_context, ib),
 	INIT_RDMA_OBJ_SIZE(ib_pd, nohca_pd, ib),
+};
+
+static int nohca_alloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
+{
+	return nohca_no_request(udata) ?:
+		       nohca_core_create_pd(nohca_core_of(xrcd->device), NOHCA_KERNEL_CONTEXT,
+					    &to_nohca_xrcd(xrcd)->number);
+}
+
+static int nohca_dealloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
+{
+	nohca_core_destroy_pd(nohca_core_of(xrcd->device), to_nohca_xrcd(xrcd)->number);
+	return 0;
+}
+
+const struct ib_device_ops nohca_xrcd_ops = {
+	.alloc_xrcd = nohca_alloc_xrcd,
+	.dealloc_xrcd = nohca_dealloc_xrcd,
+	INIT_RDMA_OBJ_SIZE(ib_xrcd, nohca_xrcd, ib),
 };

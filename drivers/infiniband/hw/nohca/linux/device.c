@@ -35,6 +35,11 @@ void nohca_on_port_change(struct nohca_host *dev)
 	queue_work(nohca_wq, &dev->port_work);
 }
 
+void nohca_on_failure(struct nohca_host *dev)
+{
+	mod_delayed_work(nohca_wq, &dev->watchdog, 0);
+}
+
 void nohca_on_death(struct nohca_host *dev, const char *reason)
 {
 	if (reason)
@@ -137,11 +142,12 @@ static void tear_down(struct ib_device *ibdev)
 	dev_put(bus->netdev);
 
 	cancel_delayed_work_sync(&dev->clock_work);
-	cancel_delayed_work_sync(&dev->watchdog);
 	if (dev->core)
 		nohca_core_stop(dev->core);
 	if (dev->attached)
 		bus->ops->detach(bus);
+	/* Until now, an interrupt could queue any of these. */
+	cancel_delayed_work_sync(&dev->watchdog);
 	cancel_work_sync(&dev->port_work);
 	cancel_work_sync(&dev->deferred);
 

@@ -154,12 +154,18 @@ const struct ib_device_ops nohca_mr_ops = {
 
 static int nohca_alloc_mw(struct ib_mw *mw, struct ib_udata *udata)
 {
-	int err = nohca_no_request(udata);
+	struct nohca_core *core = nohca_core_of(mw->device);
+	u32 pd = to_nohca_pd(mw->pd)->number;
+	struct nohca_ib_alloc_mw request;
+	int err = nohca_request(udata, &request, sizeof(request)) ?: nohca_respond(udata, NULL, 0);
 
 	if (err)
 		return err;
-	return nohca_core_create_window(nohca_core_of(mw->device), to_nohca_pd(mw->pd)->number,
-					mw->type, &mw->rkey);
+	if (request.comp_mask)
+		return -EOPNOTSUPP;
+	if (request.max_ranges && mw->type == IB_MW_TYPE_2)
+		return nohca_core_create_indirect_key(core, pd, request.max_ranges, &mw->rkey);
+	return nohca_core_create_window(core, pd, mw->type, &mw->rkey);
 }
 
 static int nohca_dealloc_mw(struct ib_mw *mw)

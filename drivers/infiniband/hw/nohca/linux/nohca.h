@@ -52,6 +52,12 @@ struct nohca_pd {
 	u32 number;
 };
 
+/* To the adapter, a PD of the kernel's. */
+struct nohca_xrcd {
+	struct ib_xrcd ib;
+	u32 number;
+};
+
 struct nohca_ah {
 	struct ib_ah ib;
 	struct nohca_path path;
@@ -100,6 +106,7 @@ struct nohca_qp {
 #define to_nohca(object) container_of(object, struct nohca_host, ib)
 #define to_nohca_context(object) container_of(object, struct nohca_context, ib)
 #define to_nohca_pd(object) container_of(object, struct nohca_pd, ib)
+#define to_nohca_xrcd(object) container_of(object, struct nohca_xrcd, ib)
 #define to_nohca_ah(object) container_of(object, struct nohca_ah, ib)
 #define to_nohca_mr(object) container_of(object, struct nohca_mr, ib)
 #define to_nohca_cq(object) container_of(object, struct nohca_cq, ib)
@@ -117,8 +124,9 @@ static inline bool nohca_alive(const struct nohca_host *dev)
 }
 
 /* Each file's verbs. nohca_set_verbs() installs those that the adapter's features allow. */
-extern const struct ib_device_ops nohca_ah_ops, nohca_context_ops, nohca_cq_ops, nohca_mr_ops,
-	nohca_mw_ops, nohca_port_ops, nohca_post_ops, nohca_qp_ops, nohca_srq_ops;
+extern const struct ib_device_ops nohca_ah_ops, nohca_context_ops, nohca_cq_ops, nohca_flow_ops,
+	nohca_mr_ops, nohca_mw_ops, nohca_port_ops, nohca_post_ops, nohca_qp_ops, nohca_srq_ops,
+	nohca_wq_ops, nohca_xrcd_ops;
 extern const struct uapi_definition nohca_uapi[];
 
 /* ah.c */
@@ -150,6 +158,11 @@ int nohca_port_open(struct nohca_host *dev);
 void nohca_port_close(struct nohca_host *dev);
 void nohca_port_sync(struct nohca_host *dev);
 
+/* qp.c */
+int nohca_create_user_qp(struct ib_device *ibdev, struct nohca_qp_config *config,
+			 struct nohca_listener *listener, struct nohca_core_qp **qp,
+			 struct ib_umem **umem);
+
 /* user.c */
 struct nohca_pinned {
 	struct ib_umem *umem;
@@ -171,5 +184,9 @@ static inline struct nohca_shape nohca_shape_of(struct nohca_ib_ring_shape shape
 /* verbs.c */
 void nohca_set_verbs(struct nohca_host *dev);
 void nohca_firmware_version(struct nohca_host *dev, char *text, size_t size);
+
+/* wq.c */
+int nohca_spread_over(struct nohca_core_qp *qp, struct ib_rwq_ind_table *table,
+		      const struct nohca_ib_create_qp *request);
 
 #endif /* NOHCA_H */

@@ -8,7 +8,8 @@
 
 static bool port_active(struct nohca_host *dev)
 {
-	return nohca_alive(dev) && READ_ONCE(dev->link_up) && netif_running(dev->netdev) && netif_carrier_ok(dev->netdev);
+	return nohca_alive(dev) && READ_ONCE(dev->link_up) && netif_running(dev->netdev) &&
+	       netif_carrier_ok(dev->netdev);
 }
 
 static void configure(struct nohca_host *dev, bool enabled)
@@ -167,6 +168,8 @@ static int nohca_query_port(struct ib_device *ibdev, u32 port, struct ib_port_at
 static int nohca_port_immutable(struct ib_device *ibdev, u32 port, struct ib_port_immutable *fixed)
 {
 	fixed->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
+	if (to_nohca(ibdev)->caps.raw_ethernet)
+		fixed->core_cap_flags |= RDMA_CORE_PORT_RAW_PACKET;
 	fixed->gid_tbl_len = to_nohca(ibdev)->caps.max_gids;
 	fixed->pkey_tbl_len = 1;
 	fixed->max_mad_size = IB_MGMT_MAD_SIZE;

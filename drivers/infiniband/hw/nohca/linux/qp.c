@@ -19,26 +19,51 @@ static void notify(struct nohca_listener *listener, enum nohca_event type)
 		qp->event_handler(&event, qp->qp_context);
 }
 
-static int pin_rings(struct ib_qp *qp, struct ib_udata *udata, struct nohca_qp_config *config,
-		     struct nohca_pinned *rings)
+static int read_request(struct ib_udata *udata, struct nohca_ib_create_qp *request,
+			struct nohca_qp_config *config)
 {
-	struct nohca_ib_create_qp request;
+	int err = nohca_request(udata, request, sizeof(*request)) ?: nohca_respond(udata, NULL, 0);
+
+	if (err)
+		return err;
+	if (request->comp_mask || request->reserved)
+		return -EOPNOTSUPP;
+	config->address = request->address;
+	config->send = nohca_shape_of(request->send);
+	config->receive = nohca_shape_of(request->receive);
+	config->send_owner = request->send_owner;
+	config->receive_owner = request->receive_owner;
+	return 0;
+}
+
+/* Pins a process's rings, and makes a QP of them. */
+int nohca_create_user_qp(struct ib_device *ibdev, struct nohca_qp_config *config,
+			 struct nohca_listener *listener, struct nohca_core_qp **qp,
+			 struct ib_umem **umem)
+{
+	struct nohca_core *core = nohca_core_of(ibdev);
+	struct nohca_pinned rings = {};
 	u64 bytes;
 	int err;
 
-	err = nohca_request(udata, &request, sizeof(request)) ?: nohca_respond(udata, NULL, 0);
-	if (err)
-		return err;
-	if (request.comp_mask || request.reserved)
-		return -EOPNOTSUPP;
-	config->address = request.address;
-	config->send = nohca_shape_of(request.send);
-	config->receive = nohca_shape_of(request.receive);
-	config->send_owner = request.send_owner;
-	config->receive_owner = request.receive_owner;
+	err = nohca_core_qp_check(core, config, &bytes);
+	if (!err)
+		err = nohca_pin_ring(ibdev, config->address, bytes, &rings);
+	if (!err)
+		err = nohca_core_qp_create(core, config, rings.pages, listener, qp);
+	if (!err)
+		swap(*umem, rings.umem);
+	nohca_unpin_ring(&rings);
+	return err;
+}
 
-	err = nohca_core_qp_check(nohca_core_of(qp->device), config, &bytes);
-	return err ?: nohca_pin_ring(qp->device, config->address, bytes, rings);
+static int nohca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct nohca_qp *qp = to_nohca_qp(ibqp);
+
+	nohca_core_qp_destroy(qp->core);
+	ib_umem_release(qp->umem);
+	return 0;
 }
 
 static int nohca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
@@ -58,25 +83,35 @@ static int nohca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 		},
 		.signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR,
 	};
-	struct nohca_pinned rings = {};
-	int err = 0;
+	bool in_domain = init->qp_type == IB_QPT_XRC_TGT;
+	struct nohca_ib_create_qp request = {};
+	int err;
 
-	/* The Ethernet QP is the netdev's alone. */
-	if (init->create_flags || init->qp_type > IB_QPT_UD)
+	if ((init->create_flags & ~IB_QP_CREATE_CVLAN_STRIPPING) || (init->rwq_ind_tbl && !udata))
 		return -EOPNOTSUPP;
-	config.pd = to_nohca_pd(ibqp->pd)->number;
+	config.pd = in_domain ? to_nohca_xrcd(init->xrcd)->number : to_nohca_pd(ibqp->pd)->number;
 	qp->listener.notify = notify;
 
-	if (udata)
-		err = pin_rings(ibqp, udata, &config, &rings);
-	if (!err)
-		err = nohca_core_qp_create(nohca_core_of(ibqp->device), &config, rings.pages,
+	if (in_domain)
+		config.caps = (struct nohca_qp_caps){};
+	if (udata && !in_domain)
+		err = read_request(udata, &request, &config) ?:
+			      nohca_create_user_qp(ibqp->device, &config, &qp->listener, &qp->core,
+						   &qp->umem);
+	else
+		err = nohca_core_qp_create(nohca_core_of(ibqp->device), &config, NULL,
 					   &qp->listener, &qp->core);
-	if (!err)
-		swap(qp->umem, rings.umem);
-	nohca_unpin_ring(&rings);
 	if (err)
 		return err;
+
+	if (init->create_flags)
+		err = nohca_core_qp_strip_vlan(qp->core, true);
+	if (!err && init->rwq_ind_tbl)
+		err = nohca_spread_over(qp->core, init->rwq_ind_tbl, &request);
+	if (err) {
+		nohca_destroy_qp(ibqp, udata);
+		return err;
+	}
 
 	init->cap.max_send_wr = config.caps.send_requests;
 	init->cap.max_recv_wr = config.caps.receive_requests;
@@ -86,15 +121,6 @@ static int nohca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 	qp->cap = init->cap;
 	qp->sig_type = init->sq_sig_type;
 	ibqp->qp_num = nohca_core_qp_number(qp->core);
-	return 0;
-}
-
-static int nohca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
-{
-	struct nohca_qp *qp = to_nohca_qp(ibqp);
-
-	nohca_core_qp_destroy(qp->core);
-	ib_umem_release(qp->umem);
 	return 0;
 }
 

@@ -32,8 +32,9 @@ static int read_request(struct ib_udata *udata, struct nohca_srq_config *config)
 
 	if (err)
 		return err;
-	if (request.comp_mask || request.reserved)
+	if (request.comp_mask)
 		return -EOPNOTSUPP;
+	config->owner = request.owner;
 	config->address = request.address;
 	config->shape = nohca_shape_of(request.shape);
 	return 0;
@@ -61,8 +62,12 @@ static int nohca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	struct nohca_pinned ring = {};
 	int err = 0;
 
-	if (init->srq_type != IB_SRQT_BASIC)
+	if (init->srq_type == IB_SRQT_XRC && init->ext.xrc.xrcd) {
+		config.xrc_domain = to_nohca_xrcd(init->ext.xrc.xrcd)->number;
+		config.cq = to_nohca_cq(init->ext.cq)->core;
+	} else if (init->srq_type != IB_SRQT_BASIC) {
 		return -EOPNOTSUPP;
+	}
 	srq->listener.notify = notify;
 	mutex_init(&srq->resize_lock);
 
@@ -82,6 +87,8 @@ static int nohca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	srq->max_sges = config.max_sges;
 
 	response.srq_number = nohca_core_srq_number(srq->core);
+	if (config.xrc_domain)
+		ibsrq->ext.xrc.srq_num = response.srq_number;
 	err = nohca_respond(udata, &response, sizeof(response));
 	if (err)
 		nohca_destroy_srq(ibsrq, udata);

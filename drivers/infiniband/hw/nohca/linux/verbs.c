@@ -33,6 +33,17 @@ static void describe_features(struct nohca_host *dev, struct ib_device_attr *att
 		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
 	if (caps->placement)
 		attr->device_cap_flags |= IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE;
+	if (caps->xrc)
+		attr->device_cap_flags |= IB_DEVICE_XRC;
+	if (caps->raw_ethernet) {
+		attr->device_cap_flags |= IB_DEVICE_MANAGED_FLOW_STEERING | IB_DEVICE_RAW_IP_CSUM;
+		attr->raw_packet_caps =
+			IB_RAW_PACKET_CAP_CVLAN_STRIPPING | IB_RAW_PACKET_CAP_IP_CSUM;
+		attr->max_wq_type_rq = caps->max_qps;
+		attr->rss_caps.supported_qpts = BIT(IB_QPT_RAW_PACKET);
+		attr->rss_caps.max_rwq_indirection_tables = caps->max_qps;
+		attr->rss_caps.max_rwq_indirection_table_size = NOHCA_MAX_SPREAD;
+	}
 	if (dev->bus->user_may_remove)
 		attr->kernel_cap_flags |= IBK_ALLOW_USER_UNREG;
 	attr->atomic_cap = caps->atomics ? IB_ATOMIC_HCA : IB_ATOMIC_NONE;
@@ -153,4 +164,10 @@ void nohca_set_verbs(struct nohca_host *dev)
 		ib_set_device_ops(ibdev, &nohca_mw_ops);
 	if (dev->caps.max_srqs)
 		ib_set_device_ops(ibdev, &nohca_srq_ops);
+	if (dev->caps.xrc)
+		ib_set_device_ops(ibdev, &nohca_xrcd_ops);
+	if (dev->caps.raw_ethernet) {
+		ib_set_device_ops(ibdev, &nohca_flow_ops);
+		ib_set_device_ops(ibdev, &nohca_wq_ops);
+	}
 }
