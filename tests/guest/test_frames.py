@@ -83,10 +83,10 @@ def test_kernel_board_has_no_raw_qps(lab):
 
 def test_raw_ethernet_bw(lab):
     before = lab[1].counters()["rx_frames"]
-    ends = f"-F --size 1000 --iters 100 -B {mac_of(lab[2])} -E {mac_of(lab[1])}"
-    server = lab[1].start(f"raw_ethernet_bw --server --rx-depth 128 {ends}")
+    program, one, other = "raw_ethernet_bw -F --size 1000 --iters 100", mac_of(lab[1]), mac_of(lab[2])
+    server = lab[1].start(f"{program} --server -B {one} -E {other}")
     lab[1].wait_for("rdma statistic show | grep -q 'rules 1'")
-    lab[2].run(f"raw_ethernet_bw --client {ends}")
+    lab[2].run(f"{program} --client -B {other} -E {one}")
     assert re.search(r"^ *1000 +100 ", server.wait().stdout, re.MULTILINE)
     assert lab[1].counters()["rx_frames"] >= before + 100
 

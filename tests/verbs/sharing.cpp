@@ -140,6 +140,7 @@ CHECK(xrc_domains_are_kept_apart) {
     const Mailbox stranger(rig, other);
     EXPECT_EQ(ibv_close_xrcd(other), EBUSY);
     link.send(stranger.number, 1, IBV_WC_REM_INV_REQ_ERR);
+    rig.expect_event(IBV_EVENT_COMM_EST, link.to);
     rig.expect_event(IBV_EVENT_QP_REQ_ERR, link.to);
     rig.expect_event(IBV_EVENT_QP_LAST_WQE_REACHED, link.to);
     expect_empty(stranger.cq);
