@@ -20,7 +20,7 @@ include_directories(include ${CMAKE_SOURCE_DIR})
 enable_testing()
 
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}
-     */CMakeLists.txt tests/*/CMakeLists.txt)
+     */CMakeLists.txt examples/*/CMakeLists.txt tests/*/CMakeLists.txt)
 foreach(part ${parts})
   cmake_path(GET part PARENT_PATH directory)
   add_subdirectory(${directory})

@@ -8,9 +8,10 @@ find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(adapter_needs REQUIRED IMPORTED_TARGET GLOBAL libdeflate libpcap libseccomp)
 
-# All but the command line, for tests and fuzzers too.
+# The server, for tests and fuzzers too.
 add_library(adapter OBJECT
-  capture.cpp card.cpp options.cpp server.cpp
+  capture.cpp card.cpp options.cpp server.cpp server_control.cpp values.cpp
+  control/client.cpp control/service.cpp
   os/poller.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp
   pci/config_space.cpp pci/dma_space.cpp pci/function.cpp pci/interrupts.cpp pci/memory_file.cpp
   uplink/link.cpp uplink/stream_link.cpp uplink/tap_link.cpp uplink/uplinks.cpp
@@ -24,7 +25,11 @@ set_target_properties(fabric PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 set_source_files_properties(card.cpp server.cpp PROPERTIES COMPILE_OPTIONS -flto)
 target_link_options(adapter INTERFACE -flto=auto)
 
-add_executable(nohca main.cpp)
+# The other commands wait for sockets, so they are compiled for a quick build.
+file(GLOB tool_sources CONFIGURE_DEPENDS tool/*.cpp)
+set_source_files_properties(main.cpp ${tool_sources} PROPERTIES COMPILE_OPTIONS "-Og;-g1")
+
+add_executable(nohca main.cpp serve.cpp ${tool_sources})
 target_compile_definitions(nohca PRIVATE NOHCA_VERSION="${PROJECT_VERSION}")
-target_link_libraries(nohca PRIVATE adapter CLI11::CLI11)
+target_link_libraries(nohca PRIVATE adapter CLI11::CLI11 nlohmann_json::nlohmann_json ibverbs)
 install(TARGETS nohca)

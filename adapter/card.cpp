@@ -7,6 +7,8 @@
 #include <libdeflate.h>
 #include <sys/mman.h>
 
+#include <nohca/hw/diagnostics.hpp>
+
 namespace nohca::adapter {
 
 Card::Card(std::string name, const hw::Mac& mac, const Clock& clock, fabric::Switch& fabric,
@@ -25,6 +27,15 @@ firmware::Activity Card::run() {
     const firmware::Activity activity = device_.poll();
     function_.finish_round();
     return commanded ? firmware::Activity::busy : activity;
+}
+
+void Card::take_leave() {
+    // The table of faults may be full.
+    device_.diagnose({.opcode = hw::opcode_of<hw::ClearFault>});
+    hw::Request request{.opcode = hw::opcode_of<hw::SetFault>};
+    store_to(request.payload.data(), hw::SetFault{.fault = {.kind = hw::FaultKind::fatal}});
+    device_.diagnose(request);
+    run();
 }
 
 } // namespace nohca::adapter

@@ -22,6 +22,8 @@ public:
 
     /// One round: at most one command, a share of the data path, and the interrupts of both.
     firmware::Activity run();
+    /// Fails with an event, so that the driver need not wait for its watchdog.
+    void take_leave();
 
     void receive(const fabric::Burst& burst) override { device_.receive(burst); }
     void receive_frame(ConstBytes frame) override { device_.receive_frame(frame); }

@@ -10,8 +10,13 @@
 #include <fmt/ranges.h>
 #include <net/if.h>
 
+#include "values.hpp"
+
 namespace nohca::adapter {
 namespace {
+
+/// A driver's own queues and the packets that faults hold back fit into this.
+constexpr u64 least_memory = u64{32} << 20;
 
 hw::Mac parse_mac(const std::string& text) {
     hw::Mac mac{};
@@ -28,10 +33,6 @@ hw::Mac parse_mac(const std::string& text) {
         throw std::invalid_argument("--mac " + text +
                                     ": an adapter's address is neither multicast nor all zeroes");
     return mac;
-}
-
-std::string absolute(const std::string& path) {
-    return std::filesystem::absolute(path).lexically_normal();
 }
 
 /// The same each time, and different on another machine. Containers often have no machine id.
@@ -51,10 +52,18 @@ hw::Mac default_mac(const std::string& socket) {
 
 } // namespace
 
+std::string absolute(const std::string& path) {
+    return path.empty() ? path : std::filesystem::absolute(path).lexically_normal().string();
+}
+
+AdapterOptions interpret_adapter(const std::string& socket, const std::optional<std::string>& mac) {
+    return {os::Address::of_path(socket), mac ? parse_mac(*mac) : default_mac(socket)};
+}
+
 ServeOptions interpret(const ServeArguments& arguments) {
     if (arguments.sockets.empty() && arguments.listen.empty() && arguments.connect.empty() &&
-        arguments.taps.empty())
-        throw std::invalid_argument("nothing to serve: name a SOCKET, or an uplink");
+        arguments.taps.empty() && !arguments.control)
+        throw std::invalid_argument("nothing to serve: name a SOCKET, an uplink, or --control");
     if (arguments.macs.size() > arguments.sockets.size())
         throw std::invalid_argument("there are more --mac options than sockets");
     if (arguments.capture == "-")
@@ -74,13 +83,18 @@ ServeOptions interpret(const ServeArguments& arguments) {
     ServeOptions options{.taps = arguments.taps, .capture = arguments.capture};
     for (const std::string& socket : arguments.sockets) {
         const size_t index = options.adapters.size();
-        os::Address address = os::Address::of_path(socket);
-        const hw::Mac mac =
-            index < arguments.macs.size() ? parse_mac(arguments.macs[index]) : default_mac(socket);
+        options.adapters.push_back(interpret_adapter(
+            socket,
+            index < arguments.macs.size() ? std::optional(arguments.macs[index]) : std::nullopt));
         only_once(absolute(socket));
-        only_once("the MAC address " + to_string(mac));
-        options.adapters.push_back({std::move(address), mac});
+        only_once("the MAC address " + to_string(options.adapters.back().mac));
     }
+    if (arguments.control) {
+        options.control = os::Address::of_path(*arguments.control, SOCK_SEQPACKET);
+        only_once(absolute(*arguments.control));
+    }
+    if (arguments.memory)
+        options.memory = values::parse_size("--memory", *arguments.memory, least_memory);
     for (const std::string& text : arguments.listen)
         options.listen.push_back(resolve(text).front());
     for (const std::string& text : arguments.connect)

@@ -21,6 +21,8 @@ struct ServeOptions {
     std::vector<std::vector<os::Address>> connect; ///< all the addresses of each peer
     std::vector<std::string> taps;
     std::optional<std::string> capture;
+    std::optional<os::Address> control;
+    std::optional<u64> memory; ///< bytes, for each adapter
 };
 
 /// The same, as typed.
@@ -31,11 +33,16 @@ struct ServeArguments {
     std::vector<std::string> connect;
     std::vector<std::string> taps;
     std::optional<std::string> capture;
+    std::optional<std::string> control;
+    std::optional<std::string> memory;
 };
 
 /// Throws std::invalid_argument for what is wrong whatever the state of the machine.
 ServeOptions interpret(const ServeArguments& arguments);
 
+AdapterOptions interpret_adapter(const std::string& socket, const std::optional<std::string>& mac);
+
+std::string absolute(const std::string& path);
 std::string to_string(const hw::Mac& mac);
 
 } // namespace nohca::adapter

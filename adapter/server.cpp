@@ -31,24 +31,28 @@ os::Descriptor stop_signals() {
 
 } // namespace
 
-Server::Slot::Slot(const AdapterOptions& options, Server& server)
-    : card(options.socket.text(), options.mac, server.clock_, server.fabric_),
-      endpoint(options.socket, card.function(), server.poller_) {
+Server::Slot::Slot(const AdapterOptions& options, os::Descriptor listening, Server& server)
+    : number(++server.last_number_),
+      card(options.socket.text(), options.mac, server.clock_, server.fabric_, server.quota_),
+      endpoint(options.socket, card.function(), server.poller_, std::move(listening)) {
     card.device().set_watch_time(server.spinning_ ? watch_time : 0);
 }
 
 Server::Server(const ServeOptions& options)
     : signals_(stop_signals()),
-      signal_watch_(poller_, signals_.get(), [this](u32) { stopping_ = true; }) {
+      signal_watch_(poller_, signals_.get(), [this](u32) { stopping_ = true; }),
+      quota_(options.memory.value_or(Card::default_quota)) {
+    if (options.control)
+        control_.emplace(*options.control, poller_, std::bind_front(&Server::obey, this));
     for (const AdapterOptions& adapter : options.adapters)
-        slots_.push_back(std::make_unique<Slot>(adapter, *this));
+        add(adapter);
     for (const os::Address& address : options.listen)
         uplinks_.listen(address);
     for (const std::string& name : options.taps)
         uplinks_.tap(name);
     // Late, so that a second server which finds its sockets in use leaves the first one's file.
     if (options.capture)
-        fabric_.set_observer(&capture_.emplace(*options.capture));
+        fabric_.set_observer(&capture_.emplace(*options.capture, Capture::open(*options.capture)));
     for (const std::vector<os::Address>& addresses : options.connect)
         uplinks_.connect(addresses);
 }
@@ -62,6 +66,8 @@ void Server::run() {
         if (contention_.may_spin(clock_.now()) != spinning_) [[unlikely]]
             set_spinning(!spinning_);
     }
+    for (const auto& slot : slots_)
+        slot->card.take_leave();
     uplinks_.service();
 }
 

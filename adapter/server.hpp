@@ -5,6 +5,7 @@
 #include "capture.hpp"
 #include "card.hpp"
 #include "contention.hpp"
+#include "control/service.hpp"
 #include "options.hpp"
 #include "uplink/uplinks.hpp"
 #include "vfio/endpoint.hpp"
@@ -17,13 +18,16 @@ public:
     /// Every socket exists when it returns.
     explicit Server(const ServeOptions& options);
 
-    /// Until SIGTERM or SIGINT.
+    /// Until SIGTERM or SIGINT. Then each guest is told that its adapter is gone.
     void run();
 
 private:
     struct Slot {
-        Slot(const AdapterOptions& options, Server& server);
+        Slot(const AdapterOptions& options, os::Descriptor listening, Server& server);
 
+        control::AdapterEntry entry();
+
+        u32 number;
         Card card;
         vfio::Endpoint endpoint;
     };
@@ -32,6 +36,13 @@ private:
     void spin();
     void sleep();
     void set_spinning(bool spinning);
+
+    control::Reply obey(const control::Request& request, os::Descriptor passed);
+    control::Reply overview() const;
+    Slot& slot_numbered(u32 number);
+    Slot& add(const AdapterOptions& options, os::Descriptor listening = {});
+    void remove(Slot& slot, bool force);
+    u64 stop_capture();
 
     os::Poller poller_;
     os::Descriptor signals_;
@@ -42,7 +53,10 @@ private:
     fabric::Switch fabric_{clock_.now()};
     std::optional<Capture> capture_;
     std::vector<std::unique_ptr<Slot>> slots_;
+    u32 last_number_ = 0;
+    size_t quota_;
     uplink::Uplinks uplinks_{fabric_, poller_};
+    std::optional<control::Service> control_;
 
     Contention contention_;
     bool spinning_ = true;

@@ -27,6 +27,8 @@ public:
 
     int get() const { return number_; }
     explicit operator bool() const { return number_ >= 0; }
+    /// Somebody else will close it.
+    void release() { number_ = -1; }
 
 private:
     int number_ = -1;

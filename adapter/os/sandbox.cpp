@@ -51,7 +51,8 @@ void enter_sandbox(Reopens reopens) {
     for (const int call : always)
         allow(call);
     allow(SCMP_SYS(mmap), {{2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}});
-    allow(SCMP_SYS(fcntl), {argument_is(1, F_SETFL)});
+    for (const int command : {F_GETFL, F_SETFL})
+        allow(SCMP_SYS(fcntl), {argument_is(1, command)});
     allow(SCMP_SYS(sched_getattr), {argument_is(0, 0)});
     allow(SCMP_SYS(sched_setattr), {argument_is(0, 0)});
     allow(SCMP_SYS(tgkill), {argument_is(0, getpid())});

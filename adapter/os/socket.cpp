@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Stream sockets.
+// Sockets.
 #include "socket.hpp"
 
 #include <charconv>
@@ -22,8 +22,9 @@ void set_option(const Descriptor& socket, int level, int name, int value) {
 }
 
 Descriptor open_socket(const Address& address) {
-    Descriptor result(check(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                            address.text()));
+    Descriptor result(
+        check(socket(address.family(), address.type() | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+              address.text()));
     if (address.family() != AF_UNIX) {
         // Accepted sockets inherit these. An idle peer that vanishes is noticed within 10 s.
         set_option(result, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -49,12 +50,14 @@ Address::Address(std::string text, const void* address, socklen_t size)
     std::memcpy(&storage_, address, size);
 }
 
-Address Address::of_path(const std::string& path) {
+Address Address::of_path(const std::string& path, int type) {
     sockaddr_un address{.sun_family = AF_UNIX};
     if (path.empty() || path.size() >= sizeof(address.sun_path))
         throw std::invalid_argument("'" + path + "': a socket's path has 1 to 107 bytes");
     path.copy(address.sun_path, path.size());
-    return {path, &address, sizeof(address)};
+    Address made{path, &address, sizeof(address)};
+    made.type_ = type;
+    return made;
 }
 
 std::vector<Address> Address::resolve(const std::string& text) {
@@ -95,17 +98,43 @@ bool has_hung_up(const Descriptor& socket) {
     return poll(&state, 1, 0) == 1;
 }
 
-Listener::Listener(Address address) : address_(std::move(address)), socket_(open_socket(address_)) {
+bool is_listening(const Descriptor& socket) {
+    int listening = 0;
+    socklen_t size = sizeof(listening);
+    getsockopt(socket.get(), SOL_SOCKET, SO_ACCEPTCONN, &listening, &size);
+    return listening != 0;
+}
+
+std::vector<Descriptor> descriptors_in(msghdr& message) {
+    std::vector<Descriptor> found;
+    for (cmsghdr* part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+            continue;
+        const auto* start = reinterpret_cast<const std::byte*>(part);
+        for (size_t at = CMSG_LEN(0); at < part->cmsg_len; at += sizeof(int))
+            found.emplace_back(load_from<int>(start + at));
+    }
+    return found;
+}
+
+Listener::Listener(Address address, Descriptor listening)
+    : address_(std::move(address)), socket_(std::move(listening)) {
+    if (!socket_)
+        listen();
+    struct stat status{};
+    if (address_.family() == AF_UNIX && lstat(name().c_str(), &status) == 0)
+        inode_ = status.st_ino;
+}
+
+void Listener::listen() {
+    socket_ = open_socket(address_);
     if (!bind()) {
         remove_if_stale();
         if (!bind())
             throw std::runtime_error(name() + " is in use: stop the program that listens there, "
                                               "or choose another address");
     }
-    struct stat status{};
-    if (address_.family() == AF_UNIX && lstat(name().c_str(), &status) == 0)
-        inode_ = status.st_ino;
-    check(listen(socket_.get(), SOMAXCONN), name());
+    check(::listen(socket_.get(), SOMAXCONN), name());
 }
 
 Listener::~Listener() {

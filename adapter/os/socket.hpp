@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Stream sockets: their addresses, listening and connecting. Every socket is non-blocking.
+// Sockets: their addresses, listening and connecting. Every socket is non-blocking.
 #pragma once
 
 #include <vector>
@@ -15,12 +15,13 @@ namespace nohca::os {
 /// Text that is no address at all throws std::invalid_argument.
 class Address {
 public:
-    static Address of_path(const std::string& path);
+    static Address of_path(const std::string& path, int type = SOCK_STREAM);
     /// HOST:PORT or [IPV6]:PORT, in the resolver's order. Text with a slash or no colon is a path.
     static std::vector<Address> resolve(const std::string& text);
 
     const std::string& text() const { return text_; }
     int family() const { return storage_.ss_family; }
+    int type() const { return type_; }
     const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
     socklen_t size() const { return size_; }
 
@@ -30,18 +31,27 @@ private:
     std::string text_;
     sockaddr_storage storage_{};
     socklen_t size_;
+    int type_ = SOCK_STREAM;
 };
 
 /// Begins to connect. The socket becomes writable when that ends, well or not.
 Descriptor connect_to(const Address& address);
 
 bool has_hung_up(const Descriptor& socket);
+bool is_listening(const Descriptor& socket);
+
+/// Those that came with a received message.
+std::vector<Descriptor> descriptors_in(msghdr& message);
 
 /// A path is private to its user, replaces a socket that nobody listens on, and is removed again.
 class Listener : Pinned {
 public:
-    explicit Listener(Address address);
+    /// Takes over `listening`, if another process has made the socket.
+    explicit Listener(Address address, Descriptor listening = {});
     ~Listener();
+
+    /// Another process has taken over, and will remove the path.
+    void hand_over() { inode_ = 0; }
 
     int descriptor() const { return socket_.get(); }
     const std::string& name() const { return address_.text(); }
@@ -50,6 +60,7 @@ public:
     Descriptor accept() const;
 
 private:
+    void listen();
     bool bind() const;
     void remove_if_stale() const;
 

@@ -89,6 +89,17 @@ bool Uplinks::service_links() {
     return moved;
 }
 
+std::vector<Uplinks::Wire> Uplinks::wires() const {
+    std::vector<Wire> all;
+    const auto add = [&](const Peer& peer) {
+        all.push_back({peer.name, peer.link ? &peer.link->port() : nullptr});
+    };
+    for (const Dialled& dialled : dialled_)
+        add(dialled.peer);
+    std::ranges::for_each(peers_, add);
+    return all;
+}
+
 Time Uplinks::next_deadline() const {
     Time earliest = firmware::never;
     for (const Dialled& dialled : dialled_)

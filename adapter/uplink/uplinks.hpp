@@ -26,6 +26,12 @@ public:
     bool service() { return (!peers_.empty() || !dialled_.empty()) && service_links(); }
     Time next_deadline() const;
 
+    struct Wire {
+        std::string name;
+        const fabric::StagedPort* port; ///< null while the peer is lost
+    };
+    std::vector<Wire> wires() const;
+
 private:
     struct Hub {
         Hub(os::Address address, Uplinks& owner);

@@ -10,29 +10,18 @@ namespace {
 /// A client that does not read its replies is not listened to, so they stay near this size.
 constexpr size_t reply_backlog = size_t{64} * 1024;
 
-std::vector<os::Descriptor> descriptors_in(msghdr& message) {
-    std::vector<os::Descriptor> found;
-    for (cmsghdr* part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
-        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-            continue;
-        const auto* start = reinterpret_cast<const std::byte*>(part);
-        for (size_t at = CMSG_LEN(0); at < part->cmsg_len; at += sizeof(int))
-            found.emplace_back(load_from<int>(start + at));
-    }
-    return found;
-}
-
 } // namespace
 
-Endpoint::Endpoint(os::Address address, pci::Function& function, os::Poller& poller)
-    : function_(function), poller_(poller), listener_(std::move(address)),
+Endpoint::Endpoint(os::Address address, pci::Function& function, os::Poller& poller,
+                   os::Descriptor listening)
+    : function_(function), poller_(poller), listener_(std::move(address), std::move(listening)),
       listening_(poller, listener_.descriptor(), [this](u32) { accept(); }) {}
 
 void Endpoint::accept() {
     os::Descriptor socket = listener_.accept();
     if (!socket)
         return;
-    if (client_ && !os::has_hung_up(client_->socket)) {
+    if (has_client()) {
         spdlog::warn("{}: refused a second client: each guest needs a socket of its own",
                      function_.name());
         return;
@@ -73,7 +62,7 @@ Endpoint::Outcome Endpoint::receive() {
         return {};
     if (count <= 0)
         return fail("");
-    client_->reader.received(count, descriptors_in(message));
+    client_->reader.received(count, os::descriptors_in(message));
     if ((message.msg_flags & MSG_CTRUNC) != 0)
         return fail("it passed too many file descriptors");
     return {};

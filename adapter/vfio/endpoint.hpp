@@ -9,7 +9,11 @@ namespace nohca::vfio {
 
 class Endpoint : Pinned {
 public:
-    Endpoint(os::Address address, pci::Function& function, os::Poller& poller);
+    /// `listening` is as for os::Listener.
+    Endpoint(os::Address address, pci::Function& function, os::Poller& poller,
+             os::Descriptor listening = {});
+
+    bool has_client() const { return client_ && !os::has_hung_up(client_->socket); }
 
 private:
     struct Client {

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""`lab run`, `lab shell` and `lab build`, inside the lab's root."""
+"""`lab run`, `lab shell`, `lab up` and `lab build`, inside the lab's root."""
 
 import signal
 import sys
@@ -11,6 +11,7 @@ from types import FrameType
 from . import builds, kernels
 from .artifacts import CounterRecorder
 from .cluster import Cluster, Timeout
+from .keeper import Keeper
 from .options import Options
 from .report import LabError, say
 from .terminal import Terminal
@@ -79,6 +80,8 @@ def _use_guests(options: Options) -> int:
         if options.artifacts:
             recording.enter_context(CounterRecorder(cluster, options.artifacts))
         try:
+            if options.action == "up":
+                return _keep(cluster)
             status = Terminal(cluster).run() if options.action == "shell" else _run(cluster)
         except LabError as error:
             raise LabError("\n".join([str(error), *cluster.kernel_reports()])) from None
@@ -86,6 +89,16 @@ def _use_guests(options: Options) -> int:
         if options.disks:
             cluster.run_everywhere(["sync"])
         return status
+
+
+def _keep(cluster: Cluster) -> int:
+    """Guests that have been used for debugging may hang, so their end waits for none of them for long."""
+    Keeper(cluster).run()
+    if cluster.options.disks:
+        cluster.run_everywhere(["sync"], GRACE_SECONDS)
+    if reports := cluster.kernel_reports():
+        raise LabError("\n".join(reports))
+    return 0
 
 
 def _run(cluster: Cluster) -> int:

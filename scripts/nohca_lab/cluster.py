@@ -97,8 +97,8 @@ class Cluster:
         options = self.options
         qemu.check(options)
         kernel = kernels.find(options.kernel)
-        uses_nohca = not {"pci", "soft"}.isdisjoint(options.adapters)
-        if targets := ["nohca"] * needs_server(options) + ["provider"] * uses_nohca:
+        uses_nohca = bool(options.nohca_guests())
+        if targets := ["nohca"] * (uses_nohca or needs_server(options)) + ["provider"] * uses_nohca:
             builds.user_space(targets)
         modules = builds.modules(kernel) if uses_nohca else []
         if "siw" in options.adapters:
@@ -117,8 +117,17 @@ class Cluster:
             self.run_everywhere(["lab-setup-adapter"])
             if options.disks:
                 self.run_everywhere(["modprobe", "virtio_blk"])
+            self._set_faults()
         except Timeout as timeout:
             raise LabError("\n".join([str(timeout), *map(_console, self.guests)])) from None
+
+    def _set_faults(self) -> None:
+        for guest, words in self.options.faults:
+            for index in [guest] if guest else self.options.nohca_guests():
+                job = self.guests[index - 1].start(["nohca", "fault", "set", *words])
+                self.wait_until(lambda: job.status is not None, PATIENCE_SECONDS, "a fault to be set")
+                if job.status != 0:
+                    raise LabError(f"--fault: {job.stderr.removeprefix('nohca: ').strip()}")
 
     def _start_guest(self, index: int, command: list[str], logs: Path) -> None:
         (agent, agent_port), (barrier, barrier_port) = socket.socketpair(), socket.socketpair()

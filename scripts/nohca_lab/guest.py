@@ -50,6 +50,7 @@ class Guest:
         self.log = KernelLog(console)
         self.booted = False
         self._agent = agent
+        self._sending = threading.Lock()
         self._changed = changed
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count(1)
@@ -63,7 +64,7 @@ class Guest:
 
     def send(self, kind: str, job: int, data: bytes) -> None:
         # A guest that has died is reported by whoever waits for it.
-        with suppress(ConnectionError):
+        with self._sending, suppress(ConnectionError):
             self._agent.sendall(f"{kind} {job} {len(data)}\n".encode() + data)
 
     def _receive(self) -> None:

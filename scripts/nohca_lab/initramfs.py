@@ -53,6 +53,8 @@ def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> 
         _copy(PROVIDERS / name, stage / "providers" / name)
     if any(module.stem == "nohca" for module in modules):
         _copy(builds.PROVIDER, upper / "usr/lib/x86_64-linux-gnu/libibverbs" / builds.PROVIDER.name)
+        # A copy, since not every user of a guest can reach the checkout.
+        subprocess.run(["strip", "-o", upper / "usr/local/bin/nohca", builds.SERVER], check=True)
         (stage / "providers/nohca.driver").write_text("driver nohca\n")
 
     (stage / "shares").write_text("".join(_mount_line(share, options) for share in shares(options, kernel)))
@@ -69,7 +71,7 @@ def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> 
 
 def _mount_line(share: Share, options: Options) -> str:
     # Caching is for what stays as it is: guests write to the share, and people edit while a shell is open.
-    cached = not share.writable and options.action != "shell"
+    cached = not share.writable and options.action not in ("shell", "up")
     flags = ("rw" if share.writable else "ro") + (",cache=loose" if cached else "")
     return shlex.join(["share", share.tag, str(share.path), flags]) + "\n"
 
@@ -80,7 +82,7 @@ def _environment(options: Options) -> list[str]:
         f"LAB_GUESTS={len(options.adapters)}",
         f"PATH={sandbox.SEARCH_PATH}:{builds.USER / 'bin'}",
         f"PWD={cwd}",
-        f"TERM={os.environ.get('TERM', 'dumb') if options.action == 'shell' else 'dumb'}",
+        "TERM=dumb",
         "HOME=/root",
         "USER=root",
         "LANG=C.UTF-8",

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import bootstrap, cache, sandbox
+from . import bootstrap, cache, kept, sandbox
 from .options import KERNELS, Options, parse
 from .report import LabError, say
 
@@ -22,11 +22,9 @@ def main(arguments: list[str]) -> int:
             raise LabError(f"the lab needs an x86-64 host, and this is {platform.machine()}")
         if os.geteuid() != 0:
             _restart_as_root(arguments)
-        started = time.time()
-        try:
-            return _enter(options)
-        finally:
-            _return_files(options, started)
+        if options.action == "up":
+            return kept.up(options, lambda: _work(options))
+        return {"attach": kept.attach, "down": kept.down}.get(options.action, _work)(options)
     except (LabError, OSError) as error:
         say(str(error))
         return 1
@@ -41,6 +39,14 @@ def _restart_as_root(arguments: list[str]) -> None:
     settings = [f"{name}={os.environ[name]}" for name in PASSED_THROUGH_SUDO if name in os.environ]
     program = [sys.executable, "-B", str(cache.CHECKOUT / "scripts" / "lab")]
     os.execvp("sudo", ["sudo", "env", f"XDG_CACHE_HOME={cache.CACHE_HOME}", *settings, *program, *arguments])
+
+
+def _work(options: Options) -> int:
+    started = time.time()
+    try:
+        return _enter(options)
+    finally:
+        _return_files(options, started)
 
 
 def _enter(options: Options) -> int:
@@ -65,6 +71,7 @@ def _named_directories(options: Options) -> list[Path]:
     files = [options.capture, *options.disks, options.qemu]
     named = [cache.CHECKOUT, cache.CACHE, options.share, options.artifacts]
     named += [file.parent for file in files if isinstance(file, Path)]
+    named += [kept.HOMES] if kept.HOMES.exists() else []
     if options.kernel not in KERNELS:
         # A tree built with O= points to its sources.
         source = Path(options.kernel, "source")

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from . import builds
+from .kept import Home
 from .options import Options
 from .process import Process
 from .report import LabError
@@ -54,6 +55,11 @@ class Network:
         for cable in self._cables.values():
             cable.close()
 
+    def control_socket(self, server: str = "serve") -> Path:
+        """Of the switch, or with --separate of guest N's adapter as "serveN"."""
+        options = self._options
+        return (Home(options.name).directory if options.action == "up" else self._work) / f"{server}.control"
+
     def descriptors(self, index: int) -> list[int]:
         return [self._cables[index].fileno()] if index in self._cables else []
 
@@ -79,6 +85,7 @@ class Network:
         sockets = [str(self._adapter_socket(index)) for index in guests]
         macs = [word for index in guests for word in ("--mac", mac_address(index))]
         command = [str(builds.SERVER), "serve", *sockets, *macs, *arguments]
+        command += ["--control", str(self.control_socket(name))]
         server = Process(f"nohca {name}", command, self._logs / f"{name}.log")
         self.servers.append(server)
         deadline = time.monotonic() + READY_SECONDS

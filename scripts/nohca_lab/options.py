@@ -5,12 +5,14 @@ import argparse
 import base64
 import pickle
 import re
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .report import LabError
 
 ADAPTERS = ("pci", "soft", "rxe", "siw")
+NOHCA_ADAPTERS = ("pci", "soft")
 DEBIAN_KERNELS = ("6.1", "6.12", "latest")
 KERNELS = (*DEBIAN_KERNELS, "debug")
 MAX_GUESTS = 254  # the addresses of 192.0.2.0/24
@@ -39,6 +41,12 @@ class Options:
     artifacts: Path | None = None
     qemu: Path | None = None
     user_space: bool = False
+    faults: list[tuple[int | None, list[str]]] = field(default_factory=list)  # a guest or all, and the words
+    name: str = "default"  # of a lab that is kept up
+    guest: int = 1  # to attach to
+
+    def nohca_guests(self) -> list[int]:
+        return [index for index, adapter in enumerate(self.adapters, 1) if adapter in NOHCA_ADAPTERS]
 
     def serialise(self) -> str:
         """For the part of the lab that runs inside the root, where relative paths mean something else."""
@@ -52,13 +60,17 @@ class Options:
 
 def parse(arguments: list[str]) -> Options:
     values = vars(_parser().parse_args(arguments))
-    if values["action"] in ("run", "shell"):
+    if values["action"] in ("run", "shell", "up"):
         adapters = values.get("adapters", ["pci"])
         guests = values.pop("guests", 2 if len(adapters) == 1 else len(adapters))
         if len(adapters) not in (1, guests):
             raise LabError(f"--adapter names {len(adapters)} adapters for {guests} guests; name one, or one each")
         values["adapters"] = adapters * (guests // len(adapters))
-    return Options(**values)
+    options = Options(**values)
+    for guest, _ in options.faults:
+        if not options.nohca_guests() or guest not in (None, *options.nohca_guests()):
+            raise LabError(f"--fault needs {f'a guest {guest}' if guest else 'a guest'} whose adapter is pci or soft")
+    return options
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -66,22 +78,29 @@ def _parser() -> argparse.ArgumentParser:
     actions = parser.add_subparsers(dest="action", required=True)
 
     def action(name: str, text: str) -> argparse.ArgumentParser:
-        added = actions.add_parser(name, help=text, description=text, argument_default=argparse.SUPPRESS)
-        added.add_argument("--package", dest="packages", action="append", type=_package, metavar="NAME",
-                           help="an extra Debian package; repeatable")
-        return added
+        return actions.add_parser(name, help=text, description=text, argument_default=argparse.SUPPRESS)
 
     run = action("run", "run a command as root in every guest")
     shell = action("shell", "open a shell in every guest; Ctrl-] moves to the next")
+    up = action("up", "boot guests, and keep them running in the background")
+    attach = action("attach", "open a shell, or run a command, in a guest of that lab; Ctrl-] hangs up")
+    down = action("down", "end that lab")
     execute = action("exec", "run a command on the host, in the guests' root")
     build = action("build", "build the modules for a kernel, under build/modules")
-    for each in (run, shell, build):
+    for each in (run, shell, up, execute, build):
+        each.add_argument("--package", dest="packages", action="append", type=_package, metavar="NAME",
+                          help="an extra Debian package; repeatable")
+    for each in (up, attach, down):
+        each.add_argument("--name", type=_name, help="tells labs apart that are up at the same time")
+    attach.add_argument("guest", type=lambda text: _count(text, MAX_GUESTS), metavar="N", help="from 1")
+    attach.add_argument("command", nargs="*", default=[], metavar="COMMAND", help="put -- before it")
+    for each in (run, shell, up, build):
         each.add_argument("--kernel", type=_kernel, metavar="|".join((*KERNELS, "PATH")),
                           help="one of the lab's kernels (default 6.12), or a built tree")
-    for each in (run, shell, execute):
+    for each in (run, shell, up, execute):
         each.add_argument("--share", type=_directory, metavar="DIR",
                           help="a writable directory at the same path, and the working directory")
-    for each in (run, shell):
+    for each in (run, shell, up):
         _add_guest_options(each)
     run.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="for the command (default 900)")
     build.add_argument("--user-space", action="store_true", help="build all of user space instead, under build/user")
@@ -100,6 +119,8 @@ def _add_guest_options(parser: argparse.ArgumentParser) -> None:
     add("--accel", type=str.lower, choices=("kvm", "tcg"), help="default: kvm where it works")
     add("--separate", action="store_true", help="a process for each PCI adapter, so that packets flow between them")
     add("--capture", type=_output_file, metavar="FILE", help="write the frames between guests as pcap")
+    add("--fault", dest="faults", action="append", type=_fault, metavar="'[N:]FAULT'",
+        help="what `nohca fault set` takes, such as 'loss 5%%', for all guests or for guest N; repeatable")
     add("--append", action="append", metavar="TEXT", help="add to the kernel's command line")
     add("--disk", dest="disks", action="append", type=_disk, metavar="SIZE|FILE",
         help="a blank disk for every guest, or a raw image for guest 1; repeatable")
@@ -157,6 +178,19 @@ def _kernel(text: str) -> str:
     if not _path(text).is_dir():
         raise argparse.ArgumentTypeError(f"{text!r} is neither a directory nor one of {', '.join(KERNELS)}")
     return str(_path(text))
+
+
+def _fault(text: str) -> tuple[int | None, list[str]]:
+    guest = re.match(r"(\d+):", text)
+    if not (words := shlex.split(text[guest.end() if guest else 0:])):
+        raise argparse.ArgumentTypeError(f"{text!r} names no fault; see nohca fault --help")
+    return _count(guest[1], MAX_GUESTS) if guest else None, words
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name of up to 40 letters, digits, dots and dashes")
+    return text
 
 
 def _package(text: str) -> str:

@@ -5,18 +5,20 @@ import math
 import os
 import shutil
 import sys
-import termios
 import threading
-import tty
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 from .cluster import Cluster
 from .report import say
+from .screen import ESCAPE_KEY, raw_input, write
 
-NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
 BACKLOG_BYTES = 65536
+
+
+def on_terminal(command: list[str], rows: int, columns: int, term: str) -> list[str]:
+    """Opening the terminal by name makes it the controlling one, which Ctrl-C and job control need."""
+    script = f'stty rows {rows} cols {columns}; export TERM="$0"; exec "$@" <$(tty)'
+    return ["sh", "-c", script, term, *command]
 
 
 class Terminal:
@@ -32,8 +34,8 @@ class Terminal:
         if len(guests) > 1:
             say("this is guest 1; Ctrl-] moves to the next guest, and leaving a shell ends the lab")
         columns, rows = shutil.get_terminal_size()
-        command = ["sh", "-c", f"stty rows {rows} cols {columns}; exec bash <$(tty)"]
-        with _raw_input():
+        command = on_terminal(["bash"], rows, columns, os.environ.get("TERM", "dumb"))
+        with raw_input():
             self._shells = [
                 guest.start(command, partial(self._show, position), terminal=True)
                 for position, guest in enumerate(guests)
@@ -45,13 +47,13 @@ class Terminal:
     def _show(self, position: int, _: str, data: bytes) -> None:
         with self._lock:
             if position == self._current:
-                _write(data)
+                write(data)
             else:
                 self._backlogs[position] = (self._backlogs[position] + data)[-BACKLOG_BYTES:]
 
     def _forward_keys(self) -> None:
         while keys := os.read(sys.stdin.fileno(), 1024):
-            for count, piece in enumerate(keys.split(NEXT_GUEST_KEY)):
+            for count, piece in enumerate(keys.split(ESCAPE_KEY)):
                 if count:
                     self._move_on()
                 self._shells[self._current].type(piece)
@@ -60,23 +62,5 @@ class Terminal:
     def _move_on(self) -> None:
         with self._lock:
             self._current = (self._current + 1) % len(self._shells)
-            _write(b"\r\nlab: guest %d\r\n" % (self._current + 1) + self._backlogs[self._current])
+            write(b"\r\nlab: guest %d\r\n" % (self._current + 1) + self._backlogs[self._current])
             self._backlogs[self._current] = b""
-
-
-def _write(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
-
-
-@contextmanager
-def _raw_input() -> Iterator[None]:
-    if not sys.stdin.isatty():
-        yield
-        return
-    saved = termios.tcgetattr(sys.stdin)
-    tty.setraw(sys.stdin)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, saved)

@@ -44,6 +44,53 @@ TEST(CommandLine, WrongArgumentsGetOneLineAndStatus2) {
     EXPECT_FALSE(fs::exists(a));
 }
 
+TEST(CommandLine, WrongValuesAreFoundBeforeAnyAdapterIs) {
+    const std::vector<std::pair<std::string, std::string>> cases{
+        {"serve a --memory 1M", "32M or more"},
+        {"serve a --control a", "twice"},
+        {"why --qp 0", "from 1 to"},
+        {"why --last many", "whole number"},
+        {"why status", "status"},
+        {"status --xml", "see nohca status --help"},
+        {"top --interval 0", "a time"},
+        {"top --count -1", "whole number"},
+        {"fault", "name a command; see nohca fault --help"},
+        {"fault set", "FAULT is required"},
+        {"fault set lose", "there are: loss, delay"},
+        {"fault set loss", "needs a value"},
+        {"fault set loss 5", "such as 5%"},
+        {"fault set loss 0%", "such as 5%"},
+        {"fault set loss nan", "such as 5%"},
+        {"fault set loss 5% --status 10", "loss takes no --status"},
+        {"fault set delay 10", "such as 250us"},
+        {"fault set delay 61s", "up to 60s"},
+        {"fault set rate 999", "1kbit or more"},
+        {"fault set partition guest2", "IPv4 or IPv6"},
+        {"fault set link-down --qp 5", "takes no --qp"},
+        {"fault set fail-request 0", "1 or more"},
+        {"fault set fail-request --status success", "ibv_wc_status"},
+        {"fault clear first", "whole number"},
+        {"capture stop", "--control is required"},
+        {"add a -c c --mac 1", "write it as"},
+        {"remove -c c", "ADAPTER is required"},
+        {"qemu-args", "SOCKET is required"},
+        {"qemu-args a --memory much", "such as 2G"},
+        {"qemu-args a --memory 1G --libvirt", "excludes"},
+    };
+    for (const auto& [line, text] : cases)
+        expect_refusal(words_of(line), 2, text);
+}
+
+TEST(CommandLine, EveryCommandHasHelp) {
+    for (const std::string line :
+         {"serve", "why", "status", "top", "fault", "fault set", "fault list", "fault clear",
+          "capture", "capture start", "capture stop", "add", "remove", "qemu-args"}) {
+        Program program(words_of(line + " --help"));
+        EXPECT_TRUE(program.output().contains("Usage: nohca " + line)) << line;
+        EXPECT_EQ(program.finish(), 0);
+    }
+}
+
 TEST(CommandLine, AFailedStartLeavesNothingAndLosesNothing) {
     const Directory directory;
     std::ofstream(directory / "file") << "precious";
@@ -58,9 +105,10 @@ TEST(CommandLine, AFailedStartLeavesNothingAndLosesNothing) {
 TEST(CommandLine, SocketsArePrivateAndGoWithTheServer) {
     const Directory directory;
     for (const int signal : {SIGTERM, SIGINT}) {
-        Program server({"serve", "--listen", directory / "hub", directory / "a, b"});
+        Program server({"serve", "--listen", directory / "hub", directory / "a, b", "--control",
+                        directory / "control"});
         ASSERT_TRUE(server.ready()) << server.errors();
-        for (const char* name : {"hub", "a, b"})
+        for (const char* name : {"hub", "a, b", "control"})
             EXPECT_EQ(fs::status(directory / name).permissions(), fs::perms{0600});
         Client client(directory / "a, b");
         EXPECT_EQ(server.finish(signal), 0);

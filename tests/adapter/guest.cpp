@@ -4,8 +4,6 @@
 
 #include <atomic>
 
-#include <nohca/hw/events.hpp>
-
 namespace nohca::test {
 namespace {
 
@@ -22,20 +20,19 @@ Guest::Guest(const std::string& path, u8 number)
     : Client(path), gid_{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, number} {
     bring_up();
     mac_ = query().mac;
-    constexpr hw::RingShape events{16, sizeof(hw::Event)};
     run(hw::CreateEq{buffer(events_offset, events.bytes()), events});
     run(hw::SetPort{mac_, Flags{hw::PortFlag::enabled}, 9000});
     run(hw::SetGid{gid_, mac_, hw::no_vlan});
-    const hw::PdNum pd = run(hw::CreatePd{});
+    pd_ = run(hw::CreatePd{});
     const hw::CqNum cq = run(hw::CreateCq{buffer(cq_offset, shape.bytes()), shape});
     key_ = run(hw::CreateKey{.memory = buffer(data_offset, data().size()),
                              .iova = data_offset,
-                             .pd = pd,
+                             .pd = pd_,
                              .access = rights});
     qp_ = run(hw::CreateQp{.memory = buffer(qp_offset, shape.bytes()),
                            .send = shape,
                            .receive = {0, hw::receive_stride(0)},
-                           .pd = pd,
+                           .pd = pd_,
                            .send_cq = cq,
                            .receive_cq = cq,
                            .type = hw::QpType::rc});
@@ -91,6 +88,19 @@ hw::CompletionStatus Guest::wait() {
     if (!eventually([&] { return (status = poll()).has_value(); }))
         throw std::runtime_error("nothing completed");
     return *status;
+}
+
+bool Guest::got_event(hw::EventType type) const {
+    for (u32 index = 0; index < events.depth; ++index) {
+        const auto& event = at<hw::Event>(events_offset + events.offset_of(index));
+        if (event.phase != hw::Phase::unwritten && event.type == type)
+            return true;
+    }
+    return false;
+}
+
+void Guest::create_large_key() {
+    run(hw::CreateKey{.pd = pd_, .max_pages = 512, .kind = hw::KeyKind::fast});
 }
 
 u64 Guest::counter(hw::Counter which) {

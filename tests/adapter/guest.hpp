@@ -4,6 +4,7 @@
 
 #include <nohca/hw/completion.hpp>
 #include <nohca/hw/counters.hpp>
+#include <nohca/hw/events.hpp>
 
 #include "client.hpp"
 
@@ -25,6 +26,11 @@ public:
     hw::CompletionStatus wait();
 
     u64 counter(hw::Counter which);
+    hw::QpNum qp() const { return qp_; }
+    /// Whether it is in the event ring, which nobody empties.
+    bool got_event(hw::EventType type) const;
+    /// A key for fast registration, which makes the adapter allocate a page list.
+    void create_large_key();
 
 private:
     static constexpr u32 events_offset = 0x8000;
@@ -32,6 +38,7 @@ private:
     static constexpr u32 qp_offset = 0x20000;
     static constexpr u32 data_offset = 0x100000;
     static constexpr hw::RingShape shape{256, 64};
+    static constexpr hw::RingShape events{16, sizeof(hw::Event)};
 
     template <class T>
     T& at(size_t offset) const {
@@ -40,6 +47,7 @@ private:
 
     hw::Gid gid_;
     hw::Mac mac_{};
+    hw::PdNum pd_{};
     hw::QpNum qp_{};
     hw::Key key_{};
     hw::Key remote_key_{};

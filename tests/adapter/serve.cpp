@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iterator>
+#include <sstream>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -46,8 +48,14 @@ Program::Program(std::vector<std::string> arguments)
         _exit(127);
     }
     close(ends[1]);
+    first_line_ = next_line();
+}
+
+std::string Program::next_line() const {
+    std::string line;
     for (char each = 0; readable(output_) && read(output_.get(), &each, 1) == 1 && each != '\n';)
-        first_line_ += each;
+        line += each;
+    return line;
 }
 
 Program::~Program() {
@@ -61,11 +69,23 @@ std::string Program::errors() const {
     return text;
 }
 
+std::string Program::output() const {
+    std::string text = first_line_.empty() ? "" : first_line_ + '\n';
+    for (char each = 0; readable(output_) && read(output_.get(), &each, 1) == 1;)
+        text += each;
+    return text;
+}
+
 int Program::finish(int signal) {
     kill(pid_, signal);
     int status = 0;
     waitpid(std::exchange(pid_, 0), &status, 0);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+std::vector<std::string> words_of(const std::string& line) {
+    std::istringstream stream(line);
+    return {std::istream_iterator<std::string>(stream), {}};
 }
 
 bool eventually(const std::function<bool()>& condition) {

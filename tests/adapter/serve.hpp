@@ -31,6 +31,10 @@ public:
     const std::string& first_line() const { return first_line_; }
     bool ready() const { return first_line_.starts_with("ready"); }
     std::string errors() const;
+    /// Without its end; empty once the program has closed its output.
+    std::string next_line() const;
+    /// All of it, once the program has closed it.
+    std::string output() const;
 
     /// The exit status, after `signal` if there is one.
     int finish(int signal = 0);
@@ -41,6 +45,9 @@ private:
     pid_t pid_ = 0;
     std::string first_line_;
 };
+
+/// Split at spaces.
+std::vector<std::string> words_of(const std::string& line);
 
 /// How long a test waits for what must happen.
 inline constexpr int patience_ms = 20'000;

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""scripts/lab as a user runs it. Guests have rxe, so these tests do not depend on nohca."""
+"""scripts/lab as a user runs it. Guests have rxe, unless a test is about nohca."""
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
-from nohca_lab import debug_kernel
+from nohca_lab import builds, debug_kernel
 from nohca_lab.cache import CHECKOUT
 
 LAB = CHECKOUT / "scripts/lab"
@@ -129,6 +131,47 @@ def test_shell_moves_between_guests():
     result = lab("shell", "--adapter", "rxe", input="\x1decho in $(hostname); exit 3\n")
     assert result.returncode == 3
     assert "in guest2" in result.stdout
+
+
+def test_a_kept_lab_serves_terminals_and_faults_until_it_is_down():
+    name = ["--name", f"test-{os.getpid()}"]
+    before = running_qemus()
+    started = lab("up", *name, "--fault", "2:loss 5% --seed 3")
+    try:
+        assert started.returncode == 0, started.stderr
+        assert "is up already" in lab("up", *name).stderr
+        shell = lab("attach", *name, "2", input="echo $(hostname) on $(tty) >/tmp/note; exit 3\n")
+        assert shell.returncode == 3
+        note = lab("attach", *name, "2", "--", "sh", "-c", 'cat /tmp/note; echo "$0" >&2', AWKWARD, input="")
+        assert note.stdout.startswith("guest2 on /dev/pts/") and note.stderr == f"{AWKWARD}\n"
+        assert lab("attach", *name, "3", input="").returncode == 2
+
+        control = started.stderr.split()[-1]
+        faults = lab("exec", "--", builds.SERVER, "fault", "list", "--control", control).stdout
+        assert re.fullmatch(r"\S+/adapter2: fault 1: loss 5% --seed 3 \(struck 0 times\)\n", faults)
+    finally:
+        ended = lab("down", *name)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert running_qemus() == before and not os.path.exists(os.path.dirname(control))
+    assert "no lab is up" in lab("attach", *name, "1").stderr
+
+
+def test_qemu_takes_what_qemu_args_prints(share):
+    builds.user_space(["nohca"])
+    with subprocess.Popen([builds.SERVER, "serve", "a,b'c"], cwd=share, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout.readline().startswith(b"ready")
+            words = subprocess.check_output([builds.SERVER, "qemu-args", "a,b'c", "-m", "64M"], cwd=share, text=True)
+            qemu = f"qemu-system-x86_64 -S -nodefaults -display none -monitor stdio {words}"
+            assert "1af4:10f7" in subprocess.check_output(qemu, shell=True, input="info pci\nquit\n", text=True)
+        finally:
+            server.terminate()
+
+    domain = ElementTree.fromstring(b"<domain>%s</domain>" % subprocess.check_output(
+        [builds.SERVER, "qemu-args", "--libvirt", "/<a>&'b"]))
+    assert domain.find("memoryBacking/access").get("mode") == "shared"
+    option, device = (each.get("value") for each in domain.find("{*}commandline"))
+    assert (option, json.loads(device)["socket"]["path"]) == ("-device", "/<a>&'b")
 
 
 def test_tree_given_by_path_runs_and_its_leaks_are_found(tmp_path):

@@ -35,10 +35,18 @@ def test_adapter_list_must_match_the_guests():
         parse("--guests", "4", "--adapter", "pci,rxe")
 
 
+def test_faults_are_for_guests_with_nohca():
+    faults = parse("--fault", "partition 2001:db8::2", "--fault", "2:loss 5%").faults
+    assert faults == [(None, ["partition", "2001:db8::2"]), (2, ["loss", "5%"])]
+    for adapters, fault in [("pci,rxe", "2:rnr"), ("soft", "3:rnr"), ("rxe", "rnr")]:
+        with pytest.raises(LabError, match="pci or soft"):
+            parse("--adapter", adapters, "--fault", fault)
+
+
 @pytest.mark.parametrize("option, value", [
     ("--guests", "0"), ("--guests", "255"), ("--cpus", "two"), ("--memory", "64M"), ("--memory", "much"),
     ("--timeout", "0"), ("--timeout", "nan"), ("--adapter", "mlx5"), ("--kernel", "5.4"), ("--disk", "/no/such"),
-    ("--share", "/no/such"), ("--package", "a; reboot"),
+    ("--share", "/no/such"), ("--package", "a; reboot"), ("--fault", "1:"),
 ])
 def test_bad_value_is_named(option, value, capsys):
     with pytest.raises(SystemExit):

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Sends a request to a server, and waits for its reply.
+#include "client.hpp"
+
+#include <poll.h>
+
+namespace nohca::control {
+namespace {
+
+constexpr int patience_ms = 30'000;
+
+os::Descriptor connect(const std::string& path) {
+    try {
+        return os::connect_to(os::Address::of_path(path, SOCK_SEQPACKET));
+    } catch (const std::system_error& error) {
+        if (error.code() == std::errc::wrong_protocol_type)
+            throw std::runtime_error(path + " is not a control socket: see nohca serve --control");
+        throw std::runtime_error("no server answers at " + path + ": " + error.code().message());
+    }
+}
+
+} // namespace
+
+Client::Client(const std::string& path) : path_(path), socket_(connect(path)), reply_(max_reply) {}
+
+Items Client::call(const Request& request, int passed) {
+    iovec piece{const_cast<Request*>(&request), sizeof(request)};
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+    msghdr message{.msg_iov = &piece, .msg_iovlen = 1};
+    if (passed >= 0) {
+        store_to(control.data(), cmsghdr{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS});
+        store_to(&control[CMSG_LEN(0)], passed);
+        message.msg_control = control.data();
+        message.msg_controllen = control.size();
+    }
+    pollfd answered{.fd = socket_.get(), .events = POLLIN};
+    if (sendmsg(socket_.get(), &message, MSG_NOSIGNAL) > 0 && poll(&answered, 1, patience_ms) == 0)
+        throw std::runtime_error("the server at " + path_ + " does not answer; is it stopped?");
+    const ssize_t count = read(socket_.get(), reply_.data(), reply_.size());
+    if (count <= 0)
+        throw std::runtime_error("the server at " + path_ + " has ended, or has too many clients");
+
+    const ConstBytes body = ConstBytes(reply_).first(count).subspan(sizeof(Verdict));
+    if (load_from<Verdict>(reply_.data()) != Verdict::done)
+        throw std::runtime_error({reinterpret_cast<const char*>(body.data()), body.size()});
+    return Items(body);
+}
+
+} // namespace nohca::control

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// What a server does for the requests on its control socket.
+#include "server.hpp"
+
+namespace nohca::adapter {
+
+using control::Reply;
+
+Reply Server::obey(const control::Request& request, os::Descriptor passed) {
+    switch (request.verb) {
+    case control::Verb::overview:
+        return overview();
+    case control::Verb::diagnose:
+        return Reply().add(slot_numbered(request.adapter).card.device().diagnose(request.command));
+    case control::Verb::add:
+        if (!os::is_listening(passed))
+            break;
+        return Reply().add(
+            add({os::Address::of_path(request.name.text()), request.mac}, std::move(passed))
+                .entry());
+    case control::Verb::remove:
+        remove(slot_numbered(request.adapter), request.force != 0);
+        return Reply();
+    case control::Verb::start_capture:
+        if (capture_ && capture_->is_on())
+            throw std::runtime_error("the server already captures to " + capture_->path());
+        fabric_.set_observer(nullptr);
+        fabric_.set_observer(&capture_.emplace(request.name.text(), std::move(passed)));
+        return Reply();
+    case control::Verb::stop_capture:
+        return Reply().add(stop_capture());
+    }
+    throw std::runtime_error("the request is malformed");
+}
+
+Reply Server::overview() const {
+    const std::vector<uplink::Uplinks::Wire> wires = uplinks_.wires();
+    Reply reply;
+    reply.add(control::Overview{static_cast<u32>(slots_.size()), static_cast<u32>(wires.size()),
+                                capture_ && capture_->is_on() ? capture_->path() : ""});
+    for (const auto& slot : slots_)
+        reply.add(slot->entry());
+    for (const auto& [name, port] : wires)
+        reply.add(control::UplinkEntry{port ? port->counters() : fabric::StagedPort::Counters{},
+                                       port != nullptr, name});
+    return reply;
+}
+
+control::AdapterEntry Server::Slot::entry() {
+    return {number, card.device().state(), card.device().mac(), endpoint.has_client(),
+            card.function().name()};
+}
+
+Server::Slot& Server::slot_numbered(u32 number) {
+    const auto found = std::ranges::find(slots_, number, &Slot::number);
+    if (found == slots_.end())
+        throw std::runtime_error("the adapter has been removed");
+    return **found;
+}
+
+Server::Slot& Server::add(const AdapterOptions& options, os::Descriptor listening) {
+    if (slots_.size() == control::max_adapters)
+        throw std::runtime_error("a server has at most " + std::to_string(control::max_adapters) +
+                                 " adapters");
+    for (const auto& slot : slots_) {
+        if (slot->card.device().mac() == options.mac)
+            throw std::runtime_error(slot->card.function().name() + " already has the address " +
+                                     to_string(options.mac));
+    }
+    return *slots_.emplace_back(std::make_unique<Slot>(options, std::move(listening), *this));
+}
+
+void Server::remove(Slot& slot, bool force) {
+    if (slot.endpoint.has_client() && !force)
+        throw std::runtime_error(slot.card.function().name() +
+                                 " has a guest: unplug it there first, or use --force");
+    slot.card.take_leave();
+    std::erase_if(slots_, [gone = &slot](const auto& each) { return each.get() == gone; });
+}
+
+u64 Server::stop_capture() {
+    if (!capture_)
+        throw std::runtime_error("the server is not capturing");
+    capture_->flush();
+    const bool whole = capture_->is_on();
+    const u64 frames = capture_->frames();
+    const std::string path = capture_->path();
+    fabric_.set_observer(nullptr);
+    capture_.reset();
+    if (!whole)
+        throw std::runtime_error(path + " could not be written, so the capture ended early");
+    return frames;
+}
+
+} // namespace nohca::adapter

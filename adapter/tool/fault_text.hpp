@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Faults in the words of `nohca fault set`, both ways.
+#pragma once
+
+#include "commands.hpp"
+
+namespace nohca::tool {
+
+hw::Fault parse_fault(const FaultArguments& arguments);
+/// The arguments that would set it again.
+std::string fault_text(const hw::Fault& fault);
+/// The same, with its id and its hits.
+std::string fault_line(const hw::Fault& fault);
+
+hw::QpNum parse_qp(const std::string& text);
+
+} // namespace nohca::tool

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The server expects another first PSN than the client sends.
+#include "helper.hpp"
+
+int main() {
+    End client;
+    End server;
+    client.connect(client.settings_for(server));
+    ibv_qp_attr settings = server.settings_for(client);
+    settings.rq_psn = 0;
+    server.connect(settings);
+    client.run(client.request(IBV_WR_RDMA_WRITE, 64, server));
+}

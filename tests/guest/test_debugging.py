@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What a programmer in a guest is told: explanations, the view inside, gdb and Valgrind."""
+
+import json
+import re
+
+import pytest
+import verbs_check
+from nohca_lab import builds
+from nohca_lab.cache import CHECKOUT
+from verbs_check import ONE_CPU
+
+pytestmark = pytest.mark.lab(*ONE_CPU)
+
+# For each program of examples/mistakes: all that a card would tell it, and the real cause.
+KEY = "0x[0-9a-f]+"
+MISTAKES = {
+    "deregistered-key": ("remote access error", rf"key {KEY} was deregistered \d+ [num]?s before"),
+    "gid-index-zero": ("ibv_modify_qp", r"the source GID fe80:\S+ is link-local and the destination is not"),
+    "key-byte-order": ("remote access error", f"key {KEY} does not exist"),
+    "lid-without-grh": ("ibv_modify_qp", "RoCE needs a GRH"),
+    "long-datagram": ("local length error", "5000 bytes.*longer than the port's MTU of 4096"),
+    "misaligned-atomic": ("remote invalid request", "must be aligned to 8 bytes"),
+    "missing-attribute": ("ibv_modify_qp", "from RESET to INIT needs IBV_QP_PKEY_INDEX$"),
+    "never-signalled": ("ibv_post_send", "the queue is full.*signalled"),
+    "no-local-write": ("local protection error", f": region {KEY} lacks local write"),
+    "no-qp-access": ("remote invalid request", r"qp_access_flags of the peer QP \d+ lacks remote read"),
+    "no-rd-atomic": ("local QP operation error", "max_rd_atomic is 0"),
+    "no-receive": ("RNR retry counter exceeded", r"no receive was posted on the peer QP \d+"),
+    "no-remote-write": ("remote access error", rf"the peer's region {KEY} lacks remote write \(it has local write\)"),
+    "no-room-for-grh": ("local length error", "holds 256 bytes, and the message needs 296 with the 40 bytes"),
+    "offset-for-address": ("remote access error", r"64 bytes at 0x80 starts \d+ bytes before the peer's region"),
+    "other-pd": ("local protection error", "belongs to another PD"),
+    "own-qp-number": ("transport retry counter", r"destination QP: the peer QP (\d+) answers to QP \1, not to"),
+    "peer-in-init": ("transport retry counter", r"the peer QP \d+ is still in INIT"),
+    "remote-write-alone": ("ibv_reg_mr", "need local write too"),
+    "short-receive": ("remote invalid request", "holds 100 bytes, and the message needs 256"),
+    "small-cq": ("CQ error", r"CQ \d+ has overrun"),
+    "write-past-region": ("remote access error", "write of 4096 bytes.*ends 96 bytes past the peer's region"),
+    "wrong-mtu": ("remote invalid request", "disagree on the MTU: a packet has 1024 bytes.* is 512"),
+    "wrong-psn": ("transport retry counter", "disagree on the PSN.*PSN 0x64.* expects 0$"),
+    "wrong-qkey": ("waiting for a completion", "its Q_Key 0x2222 is not that of"),
+}
+# These give no error completion, and no verb fails.
+ONLY_ON_RECORD = {"small-cq", "wrong-qkey"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def mistakes():
+    builds.user_space(["mistakes"])
+
+
+def records(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_each_explanation_names_the_real_cause(lab):
+    assert set(MISTAKES) == {path.stem for path in (CHECKOUT / "examples/mistakes").glob("*.cpp")} - {"helper"}
+    runs = {name: lab[1].run(f"echo $$; NOHCA_EXPLAIN=1 exec mistake-{name}", check=False) for name in MISTAKES}
+    on_record = records(lab[1].run("nohca why --json").stdout)
+
+    wrong = []
+    for name, (symptom, cause) in MISTAKES.items():
+        run = runs[name]
+        why = "\n".join(record["text"] for record in on_record if record["pid"] == int(run.stdout.split()[0]))
+        told = [why] if name in ONLY_ON_RECORD else [why, run.stderr]
+        if run.status != 1 or symptom not in run.stdout or not all(re.search(cause, text, re.M) for text in told):
+            wrong.append(f"{run}nohca why:\n{why}")
+    assert not wrong, "\n\n".join(wrong)
+
+
+def test_the_provider_is_silent_unless_asked(lab):
+    assert lab[1].run("! mistake-write-past-region").stderr == ""
+    assert "NOHCA_EXPLAIN is 'maybe'" in lab[1].run("! NOHCA_EXPLAIN=maybe mistake-write-past-region").stderr
+
+
+def test_users_see_only_their_own_and_set_no_faults(lab):
+    node = lab[1]
+
+    def as_user(uid, command):
+        return node.run(f"cd /tmp; setpriv --reuid {uid} --regid {uid} --clear-groups {command}", check=False)
+
+    node.run(f"cp {builds.USER}/bin/mistake-other-pd {builds.USER}/bin/mistake-no-remote-write /tmp")
+    as_user(1000, "./mistake-other-pd")
+    as_user(1001, "./mistake-no-remote-write")
+    assert [record["uid"] for record in records(as_user(1000, "nohca why --json").stdout)] == [1000]
+    assert {1000, 1001} <= {record["uid"] for record in records(node.run("nohca why --json").stdout)}
+    assert json.loads(as_user(1000, "nohca status --json").stdout)["adapters"][0]["qps"] == []
+
+    for command in ("set link-down", "clear"):
+        refused = as_user(1000, f"nohca fault {command}")
+        assert (refused.status, refused.stderr) == (1, "nohca: changing faults takes root, or CAP_NET_ADMIN\n")
+
+
+def test_status_and_top_show_a_programs_qps(lab):
+    node = lab[1]
+    holder = node.start(verbs_check.command("hold_objects"))
+    holder.wait_for_output("\n")
+    pid, one, other = map(int, re.match(r"holding (\d+) (\d+) (\d+)", holder.stdout).groups())
+
+    (adapter,) = json.loads(node.run("nohca status --json").stdout)["adapters"]
+    assert (adapter["name"], adapter["state"], adapter["link_up"]) == (node.device(), "running", True)
+    qps = {qp["qp"]: (qp["peer_qp"], qp["state"], qp["sent_bytes"]) for qp in adapter["qps"] if qp["pid"] == pid}
+    assert qps == {one: (other, "RTS", 10_000), other: (one, "RTS", 0)}
+    assert re.search(rf"^ +{one} +RC +RTS +{pid} +{other}@{node.ipv4} ", node.run("nohca top -n 1 -i 1ms").stdout, re.M)
+
+
+# gdb cannot tell one board from the other, and starts slowly under emulation.
+@pytest.mark.lab("")
+def test_gdb_stops_at_the_first_error_with_the_providers_symbols(lab):
+    run = lab[1].run("NOHCA_STOP=1 gdb -nx -batch -ex run -ex backtrace mistake-write-past-region")
+    assert "ends 96 bytes past" in run.stderr and re.search(r"its entry:( [0-9a-f]{2}){32}$", run.stderr, re.M)
+    assert "received signal SIGTRAP" in run.stdout and "completion:" not in run.stdout
+    assert re.search(r"\(cq=.* at \S*provider/poll.cpp:\d+", run.stdout), str(run)
+    assert re.search(r"main \(\) at \S*write-past-region.cpp:\d+", run.stdout)
+
+
+# The soft board adds a system call to what the provider does on the PCI board.
+@pytest.mark.lab("--adapter soft")
+def test_a_correct_program_is_clean_under_valgrind(lab):
+    check = verbs_check.command("fills_fresh_heap")
+    # libibverbs keeps its list of devices by inner pointers, which count as possible leaks.
+    leaks = "--leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite"
+    run = lab[1].run(f"valgrind --quiet --error-exitcode=9 {leaks} --read-inline-info=no {check}")
+    assert (run.stdout, run.stderr) == ("fills_fresh_heap passed\n", "")
