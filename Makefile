@@ -4,7 +4,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 LAB := scripts/lab
 
-.PHONY: modules modules_install clean demo check test lint format kunit bench
+.PHONY: modules modules_install clean demo check test lint format kunit bench soak
 .NOTPARALLEL:
 
 modules modules_install:
@@ -31,6 +31,11 @@ format:
 
 kunit:
 	@$(LAB) exec -- scripts/kunit
+
+FAULTS ?= 1000
+SEED ?= 1
+soak:
+	@$(LAB) exec -- env PYTHONPATH=scripts tests/guest/soak.py $(FAULTS) $(SEED)
 
 bench:
 	@$(LAB) exec -- env PYTHONPATH=scripts:tests/guest tests/bench/bench.py

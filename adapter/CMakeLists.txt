@@ -12,7 +12,7 @@ pkg_check_modules(adapter_needs REQUIRED IMPORTED_TARGET GLOBAL libdeflate libpc
 add_library(adapter OBJECT
   capture.cpp card.cpp options.cpp server.cpp server_control.cpp values.cpp
   control/client.cpp control/service.cpp
-  os/poller.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp
+  os/keeper.cpp os/poller.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp
   pci/config_space.cpp pci/dma_space.cpp pci/function.cpp pci/interrupts.cpp pci/memory_file.cpp
   uplink/link.cpp uplink/stream_link.cpp uplink/tap_link.cpp uplink/uplinks.cpp
   vfio/endpoint.cpp vfio/message_reader.cpp vfio/session.cpp)

@@ -125,6 +125,8 @@ private:
                "Take the other nohca commands on this private socket");
         option(serve, "--memory", "SIZE", serve_.memory,
                "The most that a guest can make its adapter allocate (default: 1G)");
+        serve.add_flag("--hot-plug", serve_.hot_plug,
+                       "Offer one MSI vector in place of MSI-X, so that QEMU can unplug adapters");
         serve.footer("ADDR is a unix socket's path or HOST:PORT, and speaks QEMU's -netdev stream "
                      "protocol.\nPrints a line that starts with 'ready' once every socket exists.");
     }

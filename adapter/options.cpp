@@ -93,6 +93,7 @@ ServeOptions interpret(const ServeArguments& arguments) {
         options.control = os::Address::of_path(*arguments.control, SOCK_SEQPACKET);
         only_once(absolute(*arguments.control));
     }
+    options.hot_plug = arguments.hot_plug;
     if (arguments.memory)
         options.memory = values::parse_size("--memory", *arguments.memory, least_memory);
     for (const std::string& text : arguments.listen)

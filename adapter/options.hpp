@@ -23,6 +23,7 @@ struct ServeOptions {
     std::optional<std::string> capture;
     std::optional<os::Address> control;
     std::optional<u64> memory; ///< bytes, for each adapter
+    bool hot_plug = false;
 };
 
 /// The same, as typed.
@@ -35,6 +36,7 @@ struct ServeArguments {
     std::optional<std::string> capture;
     std::optional<std::string> control;
     std::optional<std::string> memory;
+    bool hot_plug = false;
 };
 
 /// Throws std::invalid_argument for what is wrong whatever the state of the machine.

@@ -46,6 +46,7 @@ private:
 
     os::Poller poller_;
     os::Descriptor signals_;
+    os::Keeper keeper_; ///< after the signals are blocked, and before any socket exists
     os::Watch signal_watch_;
     bool stopping_ = false;
 
@@ -55,6 +56,7 @@ private:
     std::vector<std::unique_ptr<Slot>> slots_;
     u32 last_number_ = 0;
     size_t quota_;
+    pci::Messages messages_;
     uplink::Uplinks uplinks_{fabric_, poller_};
     std::optional<control::Service> control_;
 

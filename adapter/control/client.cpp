@@ -24,17 +24,8 @@ os::Descriptor connect(const std::string& path) {
 Client::Client(const std::string& path) : path_(path), socket_(connect(path)), reply_(max_reply) {}
 
 Items Client::call(const Request& request, int passed) {
-    iovec piece{const_cast<Request*>(&request), sizeof(request)};
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
-    msghdr message{.msg_iov = &piece, .msg_iovlen = 1};
-    if (passed >= 0) {
-        store_to(control.data(), cmsghdr{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS});
-        store_to(&control[CMSG_LEN(0)], passed);
-        message.msg_control = control.data();
-        message.msg_controllen = control.size();
-    }
     pollfd answered{.fd = socket_.get(), .events = POLLIN};
-    if (sendmsg(socket_.get(), &message, MSG_NOSIGNAL) > 0 && poll(&answered, 1, patience_ms) == 0)
+    if (os::send_with(socket_, bytes_of(request), passed) && poll(&answered, 1, patience_ms) == 0)
         throw std::runtime_error("the server at " + path_ + " does not answer; is it stopped?");
     const ssize_t count = read(socket_.get(), reply_.data(), reply_.size());
     if (count <= 0)

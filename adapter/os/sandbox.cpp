@@ -20,6 +20,7 @@ namespace {
 constexpr std::array always{
     SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(writev), SCMP_SYS(close), SCMP_SYS(fstat),
     SCMP_SYS(newfstatat), SCMP_SYS(accept4), SCMP_SYS(recvmsg), SCMP_SYS(getsockopt),
+    SCMP_SYS(sendmsg), SCMP_SYS(shutdown),
     SCMP_SYS(epoll_ctl), SCMP_SYS(epoll_pwait2), SCMP_SYS(poll), SCMP_SYS(ppoll),
     SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise), SCMP_SYS(futex),
     SCMP_SYS(clock_gettime), SCMP_SYS(getrusage), SCMP_SYS(getrandom),

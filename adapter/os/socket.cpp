@@ -105,6 +105,26 @@ bool is_listening(const Descriptor& socket) {
     return listening != 0;
 }
 
+void hang_up(const Descriptor& socket) {
+    shutdown(socket.get(), SHUT_RDWR);
+    std::array<std::byte, 4096> unread;
+    while (read(socket.get(), unread.data(), unread.size()) > 0) {
+    }
+}
+
+bool send_with(const Descriptor& socket, ConstBytes bytes, int passed) {
+    iovec piece{const_cast<std::byte*>(bytes.data()), bytes.size()};
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+    msghdr message{.msg_iov = &piece, .msg_iovlen = 1};
+    if (passed >= 0) {
+        store_to(control.data(), cmsghdr{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS});
+        store_to(&control[CMSG_LEN(0)], passed);
+        message.msg_control = control.data();
+        message.msg_controllen = control.size();
+    }
+    return sendmsg(socket.get(), &message, MSG_NOSIGNAL) > 0;
+}
+
 std::vector<Descriptor> descriptors_in(msghdr& message) {
     std::vector<Descriptor> found;
     for (cmsghdr* part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {

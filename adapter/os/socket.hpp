@@ -40,6 +40,11 @@ Descriptor connect_to(const Address& address);
 bool has_hung_up(const Descriptor& socket);
 bool is_listening(const Descriptor& socket);
 
+/// Shuts both directions, and reads what has come, so that the peer sees a plain end of file.
+void hang_up(const Descriptor& socket);
+
+/// One message, with a descriptor unless `passed` is negative.
+bool send_with(const Descriptor& socket, ConstBytes bytes, int passed);
 /// Those that came with a received message.
 std::vector<Descriptor> descriptors_in(msghdr& message);
 

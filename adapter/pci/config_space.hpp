@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The configuration space: a PCI Express endpoint with MSI-X and function-level reset.
+// The configuration space: a PCI Express endpoint with function-level reset.
 #pragma once
 
 #include <array>
@@ -8,11 +8,16 @@
 
 namespace nohca::pci {
 
+/// QEMU 10.1 to 11.1 aborts when a vfio-user device with MSI-X is unplugged. MSI has one vector.
+enum class Messages : u8 { msix, msi };
+
 class ConfigSpace {
 public:
     static constexpr u32 size = 4096;
 
-    ConfigSpace();
+    explicit ConfigSpace(Messages messages);
+
+    Messages messages() const { return messages_; }
 
     // The caller keeps accesses inside the space.
     void read(u32 offset, Bytes data) const;
@@ -22,14 +27,16 @@ public:
     bool memory_enabled() const;
     bool bus_master() const;
     bool intx_disabled() const;
-    bool msix_enabled() const;
+    bool messages_enabled() const;
     void show_intx(bool raised);
 
 private:
     template <class T>
     void define(u32 offset, T value, T writable = 0);
+    void define_messages();
     bool has(u32 offset, u16 bit) const;
 
+    Messages messages_;
     std::array<std::byte, size> values_{};
     std::array<std::byte, size> writable_{};
 };

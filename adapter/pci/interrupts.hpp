@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// MSI-X and INTx, delivered through eventfds.
+// MSI-X or MSI, and INTx, delivered through eventfds.
 #pragma once
 
 #include <nohca/hw/registers.hpp>

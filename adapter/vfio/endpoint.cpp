@@ -13,8 +13,8 @@ constexpr size_t reply_backlog = size_t{64} * 1024;
 } // namespace
 
 Endpoint::Endpoint(os::Address address, pci::Function& function, os::Poller& poller,
-                   os::Descriptor listening)
-    : function_(function), poller_(poller), listener_(std::move(address), std::move(listening)),
+                   const os::Keeper& keeper, os::Descriptor listening)
+    : function_(function), poller_(poller), keeper_(keeper), listener_(std::move(address), std::move(listening)),
       listening_(poller, listener_.descriptor(), [this](u32) { accept(); }) {}
 
 void Endpoint::accept() {
@@ -27,6 +27,7 @@ void Endpoint::accept() {
         return;
     }
     drop_client();
+    keeper_.keep(socket);
     client_ = std::make_unique<Client>(std::move(socket), function_, poller_);
     watch_.emplace(poller_, client_->socket.get(), [this](u32) { serve(); });
 }

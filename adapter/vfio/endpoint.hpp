@@ -2,7 +2,7 @@
 // The socket on which one PCI function is served, to one client at a time.
 #pragma once
 
-#include "adapter/os/socket.hpp"
+#include "adapter/os/keeper.hpp"
 #include "session.hpp"
 
 namespace nohca::vfio {
@@ -11,14 +11,15 @@ class Endpoint : Pinned {
 public:
     /// `listening` is as for os::Listener.
     Endpoint(os::Address address, pci::Function& function, os::Poller& poller,
-             os::Descriptor listening = {});
+             const os::Keeper& keeper, os::Descriptor listening = {});
 
     bool has_client() const { return client_ && !os::has_hung_up(client_->socket); }
 
 private:
-    struct Client {
+    struct Client : Pinned {
         Client(os::Descriptor connected, pci::Function& function, os::Poller& poller)
             : socket(std::move(connected)), session(function, poller) {}
+        ~Client() { os::hang_up(socket); }
 
         os::Descriptor socket;
         MessageReader reader;
@@ -37,6 +38,7 @@ private:
 
     pci::Function& function_;
     os::Poller& poller_;
+    const os::Keeper& keeper_;
     os::Listener listener_;
     os::Watch listening_;
     std::unique_ptr<Client> client_;

@@ -17,7 +17,7 @@ constexpr auto invalid = fail(std::errc::invalid_argument);
 constexpr auto unsupported = fail(std::errc::not_supported);
 
 /// By VFIO's index: INTx, MSI, MSI-X.
-constexpr std::array<u32, 3> irq_counts{1, 0, hw::max_vectors};
+constexpr std::array<u32, 3> irq_counts{1, 1, hw::max_vectors};
 
 /// Takes a T from the front of `body`.
 template <class T>

@@ -51,6 +51,10 @@ class Cluster:
         """The guest's QMP socket."""
         return self._work / f"monitor{guest.index}"
 
+    def machine(self, guest: Guest) -> Process:
+        """The guest's QEMU."""
+        return self._machines[guest.index - 1]
+
     def wait_until(self, done: Callable[[], object], seconds: float, what: str) -> None:
         """Raises when time runs out, or when a guest or an adapter dies."""
         deadline = time.monotonic() + seconds

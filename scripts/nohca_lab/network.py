@@ -63,12 +63,19 @@ class Network:
     def descriptors(self, index: int) -> list[int]:
         return [self._cables[index].fileno()] if index in self._cables else []
 
+    def device(self, index: int) -> dict[str, object]:
+        """A guest's PCI adapter, for -device and device_add."""
+        address = {"type": "unix", "path": str(self._adapter_socket(index))}
+        return {"driver": "vfio-user-pci", "id": "adapter", "bus": "bay", "socket": address}
+
+    def restart(self, server: Process) -> None:
+        """Starts a server again that has been stopped."""
+        self.servers[self.servers.index(server)] = _ready(Process(server.name, server.command, server.log))
+
     def qemu_arguments(self, index: int) -> list[str]:
         if self._options.adapters[index - 1] == "pci":
-            address = {"type": "unix", "path": str(self._adapter_socket(index))}
-            device = {"driver": "vfio-user-pci", "id": "adapter", "bus": "bay", "socket": address}
             # Behind a root port, the adapter can be unplugged.
-            return ["-device", "pcie-root-port,id=bay,chassis=1", "-device", json.dumps(device)]
+            return ["-device", "pcie-root-port,id=bay,chassis=1", "-device", json.dumps(self.device(index))]
         nic = f"virtio-net-pci,mac={mac_address(index)},host_mtu=9000,rx_queue_size=1024,romfile="
         if index in self._cables:
             backend = f"stream,addr.type=fd,addr.str={self._cables[index].fileno()}"
@@ -85,13 +92,17 @@ class Network:
         sockets = [str(self._adapter_socket(index)) for index in guests]
         macs = [word for index in guests for word in ("--mac", mac_address(index))]
         command = [str(builds.SERVER), "serve", *sockets, *macs, *arguments]
-        command += ["--control", str(self.control_socket(name))]
-        server = Process(f"nohca {name}", command, self._logs / f"{name}.log")
-        self.servers.append(server)
-        deadline = time.monotonic() + READY_SECONDS
-        while not re.search(rb"^ready", server.log.read_bytes(), re.MULTILINE):
-            if failure := server.failure():
-                raise LabError(failure)
-            if time.monotonic() > deadline:
-                raise LabError(f"{server.name} was not ready after {READY_SECONDS} s")
-            time.sleep(0.02)
+        command += ["--control", str(self.control_socket(name)), *["--hot-plug"] * self._options.hot_plug]
+        self.servers.append(Process(f"nohca {name}", command, self._logs / f"{name}.log"))
+        _ready(self.servers[-1])
+
+
+def _ready(server: Process) -> Process:
+    deadline = time.monotonic() + READY_SECONDS
+    while not re.search(rb"^ready", server.log.read_bytes(), re.MULTILINE):
+        if failure := server.failure():
+            raise LabError(failure)
+        if time.monotonic() > deadline:
+            raise LabError(f"{server.name} was not ready after {READY_SECONDS} s")
+        time.sleep(0.02)
+    return server

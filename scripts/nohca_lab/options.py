@@ -34,6 +34,7 @@ class Options:
     share: Path | None = None
     packages: list[str] = field(default_factory=list)
     separate: bool = False
+    hot_plug: bool = False
     capture: Path | None = None
     append: list[str] = field(default_factory=list)
     disks: list[int | Path] = field(default_factory=list)  # the size of a blank disk, or an image
@@ -118,6 +119,7 @@ def _add_guest_options(parser: argparse.ArgumentParser) -> None:
         help="one for all guests (default pci), or a comma list with one each")
     add("--accel", type=str.lower, choices=("kvm", "tcg"), help="default: kvm where it works")
     add("--separate", action="store_true", help="a process for each PCI adapter, so that packets flow between them")
+    add("--hot-plug", action="store_true", help="PCI adapters that QEMU can unplug; each has one interrupt vector")
     add("--capture", type=_output_file, metavar="FILE", help="write the frames between guests as pcap")
     add("--fault", dest="faults", action="append", type=_fault, metavar="'[N:]FAULT'",
         help="what `nohca fault set` takes, such as 'loss 5%%', for all guests or for guest N; repeatable")

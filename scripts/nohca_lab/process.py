@@ -14,6 +14,7 @@ STOP_SECONDS = 30
 class Process:
     def __init__(self, name: str, command: Command, log: Path, descriptors: Sequence[int] = ()) -> None:
         self.name = name
+        self.command = command
         self.log = log
         self._stopped = False
         with log.open("wb") as output:

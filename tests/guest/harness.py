@@ -4,9 +4,9 @@
 import json
 import re
 import shlex
-import signal
 from contextlib import ExitStack
 from ipaddress import ip_address
+from signal import SIGKILL
 
 from nohca_lab import options
 from nohca_lab.cluster import Cluster, Timeout
@@ -57,8 +57,11 @@ class Command:
         self._cluster.wait_until(lambda: seen() or self.status is not None, timeout, repr(text))
         assert seen(), f"no {text!r} from {self}"
 
-    def stop(self, how: signal.Signals = signal.SIGKILL) -> "Command":
-        self._job.signal(how)
+    def signal(self, number: int) -> None:
+        self._job.signal(number)
+
+    def stop(self, how: int = SIGKILL) -> "Command":
+        self.signal(how)
         return self.wait(check=False)
 
 
@@ -145,6 +148,12 @@ class Lab(ExitStack):
         calling = self[client_index].run(client or f"{server} {host.ipv4}", timeout, check=False)
         assert calling.status == 0, f"{calling}\n{serving}"
         return serving.wait(timeout), calling
+
+    def forget(self, node: Node) -> None:
+        """For the last guest, once a test has killed it."""
+        assert self.nodes.pop() is node
+        self.cluster.guests.pop()
+        self.reusable = False
 
     def stop_commands(self) -> None:
         for node in self.nodes:

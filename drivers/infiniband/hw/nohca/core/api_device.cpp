@@ -14,6 +14,7 @@ static_assert(NOHCA_REGISTER_INTERRUPT_STATUS == raw(hw::Register::interrupt_sta
 static_assert(NOHCA_KERNEL_CONTEXT == raw(hw::ContextNum::kernel));
 static_assert(NOHCA_QP_ETHERNET == raw(hw::QpType::ethernet));
 static_assert(NOHCA_STATUS_FLUSHED == raw(hw::CompletionStatus::flushed));
+static_assert(NOHCA_CAUSE_DEVICE_DEAD == raw(hw::Cause::device_dead));
 static_assert(NOHCA_NO_VLAN == hw::no_vlan);
 static_assert(NOHCA_WATCH_INTERVAL_MS == Device::watch_interval_ms);
 static_assert(NOHCA_EVENT_QP_ESTABLISHED == raw(hw::EventType::qp_established));

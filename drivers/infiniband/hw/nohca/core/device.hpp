@@ -14,7 +14,7 @@ namespace nohca::driver {
 struct DeviceOptions {
     u32 vectors = 1; ///< interrupt vectors that the host can take
     u8 page_shift = 12;
-    u32 command_timeout_ms = 10'000;
+    u32 command_timeout_ms = 8000;
 };
 
 class Device : Pinned {

@@ -144,7 +144,9 @@ Result<> Qp::modify(Flags<QpField> fields, hw::QpAttributes attributes) {
     const auto answer =
         device_.run(hw::ModifyQp{.qp = number_, .fields = fields, .attributes = attributes});
     if (!answer) {
-        if (device_.alive() || (to != QpState::error && to != QpState::reset))
+        // ib_mad moves QP 1 back to RTS after each failed send, and logs a refusal.
+        const bool harmless = to == QpState::error || to == QpState::reset || type_ == QpType::gsi;
+        if (device_.alive() || !harmless)
             return fail(answer.error());
         // Whoever drains a QP with an SRQ waits for this.
         if (to == QpState::error && has_srq_)

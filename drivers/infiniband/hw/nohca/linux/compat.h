@@ -55,8 +55,4 @@
 #define IB_DEVICE_ATOMIC_WRITE 0
 #endif
 
-#ifndef PCI_IRQ_INTX
-#define PCI_IRQ_INTX PCI_IRQ_LEGACY
-#endif
-
 #endif /* NOHCA_COMPAT_H */

@@ -42,7 +42,7 @@ static irqreturn_t handle_irq(int irq, void *data)
 	struct nohca_pci *pci = vector->pci;
 
 	/* The line is shared, and the read lowers it. A device that is gone reads as all ones. */
-	if (!pci->pdev->msix_enabled &&
+	if (!pci_dev_msi_enabled(pci->pdev) &&
 	    read_register(&pci->bus, NOHCA_REGISTER_INTERRUPT_STATUS) != 1)
 		return IRQ_NONE;
 	nohca_interrupt(pci->dev, vector - pci->vectors);
@@ -70,7 +70,7 @@ static int attach(struct nohca_bus *bus, struct nohca_host *dev)
 		vector->pci = pci;
 		snprintf(vector->name, sizeof(vector->name), "nohca-%u@%s", i, pci_name(pdev));
 		err = request_irq(pci_irq_vector(pdev, i), handle_irq,
-				  pdev->msix_enabled ? 0 : IRQF_SHARED, vector->name, vector);
+				  pci_dev_msi_enabled(pdev) ? 0 : IRQF_SHARED, vector->name, vector);
 		if (err) {
 			free_irqs(pci, i);
 			return err;
@@ -105,7 +105,7 @@ static int add_device(struct nohca_pci *pci)
 	struct device *device = &pci->pdev->dev;
 	int err;
 
-	err = pci_alloc_irq_vectors(pci->pdev, 1, wanted, PCI_IRQ_MSIX | PCI_IRQ_INTX);
+	err = pci_alloc_irq_vectors(pci->pdev, 1, wanted, PCI_IRQ_ALL_TYPES);
 	if (err < 0)
 		return dev_err_probe(device, err, "no interrupt\n");
 	pci->bus.vectors = err;

@@ -1,0 +1,117 @@
+"""The ways in which guest 2 can lose its PCI adapter, and get it back, under verified traffic."""
+
+import json
+import os
+import signal
+import socket
+import time
+
+import verbs_check
+from nohca_lab.cache import CHECKOUT
+
+OPTIONS = "--kernel debug --separate --hot-plug"
+PATIENCE = 120
+NQN = "nqn.2014-08.org.example:disk0"
+FUNCTION = "/sys/bus/pci/drivers/nohca/0000:01:00.0"
+LIBRARY = f"server_address=192.0.2.1; undo() {{ :; }}; cd '{CHECKOUT}/examples/lib'; . ./disk.sh; . ./nvme.sh"
+
+
+def monitor(node, command, until=None, **arguments):
+    """Runs a QMP command, and waits for the event `until`."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(PATIENCE)
+        connection.connect(str(node.monitor))
+        for name, values in [("qmp_capabilities", {}), (command, arguments)]:
+            connection.sendall(json.dumps({"execute": name, "arguments": values}).encode())
+        answers = 0
+        for message in map(json.loads, connection.makefile()):
+            assert "error" not in message, message
+            answers += "return" in message
+            until = None if message.get("event") == until else until
+            if answers == 2 and not until:
+                return
+        raise AssertionError(f"QEMU ended during {command}")
+
+
+def endure(node, **arguments):
+    program = node.start("RDMAV_ALLOW_DISASSOC_DESTROY=1 exec " + verbs_check.command("endure", **arguments))
+    program.wait_for_output("running", PATIENCE)
+    return program
+
+
+def release(program):
+    program.signal(signal.SIGUSR1)
+    program.wait(PATIENCE)
+
+
+class Victim:
+    """Guest 1 serves a disk. Guest 2 uses it, beside verbs traffic of its own."""
+
+    def __init__(self, lab):
+        self.node = lab[2]
+        self.network = lab.cluster.network
+        lab[1].run(f"{LIBRARY}; make_disks; start_target")
+        verbs_check.run(self.node, "prepare_disk", disk=self._connect())
+        self.program = endure(self.node, disk=self.disk, pause_us=5000)
+
+    def suffer(self, name):
+        """Returns the seconds from the fault to the clean failure, and from the repair to new traffic."""
+        strike, repair = OUTAGES[name]
+        struck = time.monotonic()
+        strike(self)
+        self.program.wait_for_output("lost", PATIENCE)
+        lost = time.monotonic()
+        repair(self)
+        self.node.run("lab-setup-adapter", PATIENCE)
+        release(self.program)
+        self.program = endure(self.node, disk=self._connect(), pause_us=5000)
+        return lost - struck, time.monotonic() - lost
+
+    def finish(self):
+        self.program.stop()
+        self.node.run(f"nvme disconnect --nqn {NQN}", PATIENCE)
+
+    def _connect(self):
+        script = f"""{LIBRARY}; await() {{ until "$@"; do sleep 0.05; done; }}
+                     connect disk0 --queue-size 16 --reconnect-delay 1 >&2; echo $disk"""
+        self.disk = self.node.run(script, PATIENCE).stdout.strip()
+        return self.disk
+
+    @property
+    def server(self):
+        return self.network.servers[-1]
+
+    def unplug(self):
+        monitor(self.node, "device_del", id="adapter", until="DEVICE_DELETED")
+
+    def plug(self):
+        monitor(self.node, "device_add", **self.network.device(self.node.index))
+
+    def replace(self):
+        self.unplug()
+        self.network.restart(self.server)
+        self.plug()
+
+    def resume_and_reset(self):
+        os.kill(self.server.pid, signal.SIGCONT)
+        reset(self)
+
+
+def shell(script):
+    return lambda victim: victim.node.run(script, PATIENCE)
+
+
+reset = shell(f"echo 1 >{FUNCTION}/reset")
+
+OUTAGES = {
+    "killed": (lambda victim: victim.server.stop(signal.SIGKILL), Victim.replace),
+    "terminated": (lambda victim: victim.server.stop(signal.SIGTERM), Victim.replace),
+    "stopped": (lambda victim: os.kill(victim.server.pid, signal.SIGSTOP), Victim.resume_and_reset),
+    "silent": (shell("nohca fault set mailbox-timeout; ! verbs-check prepare_disk"), reset),
+    "fatal": (shell("nohca fault set fatal 20"), reset),
+    "reset": (reset, lambda victim: None),
+    "unbound": (shell(f"echo 0000:01:00.0 >{FUNCTION}/driver/unbind"),
+                shell("echo 0000:01:00.0 >/sys/bus/pci/drivers/nohca/bind")),
+    "removed": (shell(f"echo 1 >{FUNCTION}/remove"), shell("echo 1 >/sys/bus/pci/rescan")),
+    "unplugged": (Victim.unplug, Victim.plug),
+}
