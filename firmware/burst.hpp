@@ -105,6 +105,9 @@ public:
         return run;
     }
 
+    /// Undoes the latest `take`.
+    void put_back(Bytes run) { current_ = {run.data(), run.size() + current_.size()}; }
+
     /// Source and target may overlap.
     void copy_to(Bytes target) {
         while (!target.empty()) {

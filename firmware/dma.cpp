@@ -12,11 +12,23 @@ bool is_page_shift(u8 shift) {
     return shift >= hw::min_page_shift && shift <= hw::max_page_shift;
 }
 
+[[gnu::noinline]] void copy_in_runs(GatherReader& source, Bytes first, Bytes second) {
+    source.copy_to(first);
+    source.copy_to(second);
+}
+
 template <class Word>
 void fill_ending_with(Bytes target, GatherReader& source) {
-    source.copy_to(target.first(target.size() - sizeof(Word)));
+    const size_t body = target.size() - sizeof(Word);
+    const Bytes run = source.take(target.size());
     Word last;
-    source.copy_to(bytes_of(last));
+    if (run.size() == target.size()) [[likely]] {
+        last = load_from<Word>(run.data() + body);
+        __builtin_memmove(target.data(), run.data(), body);
+    } else {
+        source.put_back(run);
+        copy_in_runs(source, target.first(body), bytes_of(last));
+    }
     __atomic_store_n(reinterpret_cast<Word*>(target.last(sizeof(Word)).data()), last,
                      __ATOMIC_RELEASE);
 }

@@ -44,6 +44,10 @@ public:
         return pages_[at >> shift_].get() + (at & (page_size() - 1));
     }
 
+    bool in_one_page(u64 offset, u64 length) const {
+        return ((start_ + offset) & (page_size() - 1)) + length <= page_size();
+    }
+
     /// The contiguous start of a range that lies within the map. Neighbouring pages are merged.
     Extent extent(u64 offset, u64 length) const {
         const hw::DmaAddress address = address_of(offset);

@@ -144,35 +144,6 @@ hw::Finding Keys::explain(Cause cause) const {
     return finding;
 }
 
-Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use, u64 address, u64 length) const {
-    Entry* entry = table_.find(scrambler_.number_in(key));
-    if (!entry) [[unlikely]]
-        return miss(Cause::unknown_key, key, use, address, length);
-    if (entry->pd.get() != use.pd) [[unlikely]]
-        return miss(Cause::wrong_pd, key, use, address, length);
-    return entry;
-}
-
-Checked<Keys::Entry*> Keys::find_one(hw::Key key, u64 address, u64 length, const Use& use) const {
-    const auto missed = [&](Cause cause) { return miss(cause, key, use, address, length); };
-    Entry* entry = NOHCA_TRY(slot_of(key, use, address, length));
-    if (entry->key != key) [[unlikely]]
-        return missed(Cause::stale_key);
-    if (!entry->valid) [[unlikely]]
-        return missed(Cause::key_not_valid);
-    if (entry->is_window()) {
-        if (!use.access.has_any(hw::remote_access))
-            return missed(Cause::wrong_kind_of_key);
-        if (entry->kind == KeyKind::window_2 && entry->qp != use.qp)
-            return missed(Cause::window_of_other_qp);
-    }
-    if (!entry->access.has(use.access)) [[unlikely]]
-        return missed(Cause::key_lacks_access);
-    if (!entry->covers(address, length)) [[unlikely]]
-        return missed(Cause::out_of_bounds);
-    return entry;
-}
-
 Checked<Keys::Entry*> Keys::find(hw::Key key, u64 address, u64 length, const Use& use) const {
     Entry* entry = NOHCA_TRY(find_one(key, address, length, use));
     if (entry->kind == KeyKind::indirect && !check_ranges(*entry, use)) [[unlikely]]
@@ -205,11 +176,20 @@ Checked<> Keys::map(hw::Key key, u64 address, u32 length, const Use& use, Pieces
         use.access.without(Access::remote_read).empty() ? DmaDirection::read : DmaDirection::write;
 
     u64 offset = address - entry->iova;
-    if (entry->kind == KeyKind::indirect) [[unlikely]] {
-        if (!check_ranges(*entry, use))
-            return miss(Cause::broken_range, key, use, address, length);
-        return map_indirect(*entry, offset, length, direction, into);
+    if (entry->kind == KeyKind::region && entry->pages.in_one_page(offset, length)) [[likely]] {
+        if (into.append(board_, {entry->pages.address_of(offset), length}, direction)) [[likely]]
+            return {};
+        return fail(Cause::unreachable_memory);
     }
+    if (entry->kind != KeyKind::indirect)
+        return map_runs(entry, offset, length, direction, into);
+    if (!check_ranges(*entry, use))
+        return miss(Cause::broken_range, key, use, address, length);
+    return map_indirect(*entry, offset, length, direction, into);
+}
+
+Checked<> Keys::map_runs(const Entry* entry, u64 offset, u32 length, DmaDirection direction,
+                         Pieces& into) const {
     if (entry->region) {
         offset += entry->region_offset;
         entry = entry->region.get();
@@ -227,6 +207,13 @@ Checked<> Keys::map(hw::Key key, u64 address, u32 length, const Use& use, Pieces
 
 Checked<> Keys::map(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,
                     Pieces& into) const {
+    if (offset == 0 && !sges.empty() && length <= sges[0].length) [[likely]]
+        return map(sges[0].key, sges[0].address, length, use, into);
+    return map_each(sges, offset, length, use, into);
+}
+
+Checked<> Keys::map_each(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,
+                         Pieces& into) const {
     for (const hw::Sge& sge : sges) {
         const u32 skipped = std::min<u32>(offset, sge.length);
         const u32 taken = std::min(length, sge.length - skipped);

@@ -162,10 +162,14 @@ private:
 
     [[gnu::cold, gnu::noinline]] std::unexpected<Cause>
     miss(Cause cause, hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
-    Checked<Entry*> slot_of(hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
+    [[gnu::always_inline]] Checked<Entry*> slot_of(hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
     /// The key itself, and not those under it.
-    Checked<Entry*> find_one(hw::Key key, u64 address, u64 length, const Use& use) const;
+    [[gnu::always_inline]] Checked<Entry*> find_one(hw::Key key, u64 address, u64 length, const Use& use) const;
     Checked<Entry*> find(hw::Key key, u64 address, u64 length, const Use& use) const;
+    [[gnu::noinline]] Checked<> map_runs(const Entry* entry, u64 offset, u32 length,
+                                         DmaDirection direction, Pieces& into) const;
+    [[gnu::noinline]] Checked<> map_each(std::span<const hw::Sge> sges, u32 offset, u32 length,
+                                         const Use& use, Pieces& into) const;
 
     // In keys_indirect.cpp
     Outcome<Array<Range>> ranges_for(const hw::CreateKey& command);
@@ -186,5 +190,34 @@ private:
     u32 burials_ = 0;
     mutable Miss miss_{};
 };
+
+inline Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use, u64 address, u64 length) const {
+    Entry* entry = table_.find(scrambler_.number_in(key));
+    if (!entry) [[unlikely]]
+        return miss(Cause::unknown_key, key, use, address, length);
+    if (entry->pd.get() != use.pd) [[unlikely]]
+        return miss(Cause::wrong_pd, key, use, address, length);
+    return entry;
+}
+
+inline Checked<Keys::Entry*> Keys::find_one(hw::Key key, u64 address, u64 length, const Use& use) const {
+    const auto missed = [&](Cause cause) { return miss(cause, key, use, address, length); };
+    Entry* entry = NOHCA_TRY(slot_of(key, use, address, length));
+    if (entry->key != key) [[unlikely]]
+        return missed(Cause::stale_key);
+    if (!entry->valid) [[unlikely]]
+        return missed(Cause::key_not_valid);
+    if (entry->is_window()) {
+        if (!use.access.has_any(hw::remote_access))
+            return missed(Cause::wrong_kind_of_key);
+        if (entry->kind == hw::KeyKind::window_2 && entry->qp != use.qp)
+            return missed(Cause::window_of_other_qp);
+    }
+    if (!entry->access.has(use.access)) [[unlikely]]
+        return missed(Cause::key_lacks_access);
+    if (!entry->covers(address, length)) [[unlikely]]
+        return missed(Cause::out_of_bounds);
+    return entry;
+}
 
 } // namespace nohca::firmware

@@ -72,6 +72,19 @@ def native(name: str) -> OnHost:
     return OnHost(lambda: native_figures()[name])
 
 
+def instructions_per_write(batch: int, within: str = "main") -> OnHost:
+    """By callgrind. The difference between two runs leaves the set-up out."""
+    posts = 2000
+
+    def count(made: int) -> int:
+        command = ["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null", f"--toggle-collect={within}"]
+        command += [str(BUILD / "user/bin/nohca-bench-native"), str(batch), str(made)]
+        report = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+        return int(re.findall(r"Collected : (\d+)", report)[0])
+
+    return OnHost(lambda: (count(2 * posts) - count(posts)) / (posts * batch))
+
+
 def perftest(command: str, heading: str, scale: float = 1) -> Callable[[Lab], float]:
     def measure(lab: Lab) -> float:
         return scale * statistics.median(perftest_result(lab.pair(command)[1])[heading] for _ in range(REPEATS))
@@ -142,6 +155,10 @@ FIGURES: dict[str, OnHost | InGuests] = {
     "native packets": native("packets_gbits"),
     "native small writes": native("small_writes_per_second"),
     "native single small writes": native("single_small_writes_per_second"),
+    "instructions in a batch": instructions_per_write(32),
+    "instructions alone": instructions_per_write(1),
+    "instructions to post": instructions_per_write(1, "*Writer::post*"),
+    "instructions to poll": instructions_per_write(1, "*Writer::reap*"),
     "nohca large writes": InGuests(NOHCA, large_writes),
     "nohca small writes": InGuests(NOHCA, small_writes),
     "nohca small read": InGuests(NOHCA, small_read),
@@ -178,6 +195,10 @@ ROWS = [
     Row("native 1 MiB writes, packets with ICRC", "Gb/s", "native packets", "native memcpy", at_least=0.15),
     Row("native 64 B writes, 32 a post", "/s", "native small writes", at_least=20e6),
     Row("native 64 B writes, 1 a post", "/s", "native single small writes"),
+    Row("instructions for a 64 B write, 32 a post", "", "instructions in a batch"),
+    Row("instructions for a 64 B write, 1 a post", "", "instructions alone"),
+    Row("instructions to post it", "", "instructions to post"),
+    Row("instructions to poll for it", "", "instructions to poll"),
     *(Row(f"kernel board, one guest, {title}", unit, f"nohca in one guest, {program}",
           f"{other} in one guest, {program}", at_least, at_most)
       for title, unit, program, at_least, at_most in [("1 MiB writes", "Gb/s", "large writes", 4, None),

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // nohca-bench-native: the firmware's speed with no emulator in the way, as JSON.
 //
-// It runs the real queue code and firmware on the simulator's board, in real time.
+// It runs the real queue code and firmware on the simulator's board, in real time. With the
+// arguments BATCH and POSTS it only makes those posts of small writes, for callgrind to count.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -46,7 +47,6 @@ public:
         : source_(a_.create_region(size).randomize()), target_(b_.create_region(size)),
           qp_(connect(a_, b_, {.mtu = hw::Mtu::bytes_4096}, {.send = {depth, 1}}).client) {
         world_.network().path = path;
-        world_.use_real_time();
     }
 
     ~Writer() {
@@ -57,7 +57,7 @@ public:
     World& world() { return world_; }
 
     /// Posts `count` writes with one doorbell, the last one signalled, if there is room.
-    void post(u32 count) {
+    [[gnu::noinline]] void post(u32 count) {
         auto& queue = qp_.queues()->send();
         const queues::Guard guard(queue);
         if (queue.room() < count)
@@ -74,7 +74,7 @@ public:
     }
 
     /// How many writes have completed since the last call.
-    u64 reap() {
+    [[gnu::noinline]] u64 reap() {
         u64 count = 0;
         qp_.send_cq().queue()->poll(depth, [&](const queues::Polled<QueueHost>& polled) {
             if (polled.entry->status != hw::CompletionStatus::success)
@@ -108,6 +108,7 @@ double memcpy_gigabits() {
 
 double large_write_gigabits(Path path) {
     Writer writer(path, mebibyte);
+    writer.world().use_real_time();
     return gigabits_per_byte * per_second([&] {
                writer.post(1);
                while (writer.reap() == 0)
@@ -118,6 +119,7 @@ double large_write_gigabits(Path path) {
 
 double small_writes_per_second(u32 batch) {
     Writer writer(Path::one_copy, 64);
+    writer.world().use_real_time();
     const std::jthread adapters([&](const std::stop_token& stop) {
         while (!stop.stop_requested())
             writer.world().step();
@@ -132,11 +134,25 @@ double small_writes_per_second(u32 batch) {
     });
 }
 
+void make_small_writes(u32 batch, u32 posts) {
+    Writer writer(Path::one_copy, 64);
+    for (u32 made = 0; made < posts; ++made) {
+        writer.post(batch);
+        do
+            writer.world().step();
+        while (writer.reap() == 0);
+    }
+}
+
 } // namespace
 } // namespace nohca::sim
 
-int main() {
+int main(int count, char** arguments) {
     using namespace nohca::sim;
+    if (count == 3) {
+        make_small_writes(std::stoul(arguments[1]), std::stoul(arguments[2]));
+        return 0;
+    }
     std::printf("{\n  \"memcpy_gbits\": %.1f,\n", memcpy_gigabits());
     std::printf("  \"one_copy_gbits\": %.1f,\n", large_write_gigabits(Path::one_copy));
     std::printf("  \"packets_gbits\": %.1f,\n", large_write_gigabits(Path::packets));
