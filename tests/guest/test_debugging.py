@@ -107,6 +107,14 @@ def test_status_and_top_show_a_programs_qps(lab):
 
 # gdb cannot tell one board from the other, and starts slowly under emulation.
 @pytest.mark.lab("")
+def test_tracepoints_show_commands_and_events(lab):
+    trace = lab[1].run(f"""mount -t tracefs tracefs /sys/kernel/tracing; cd /sys/kernel/tracing
+        echo 1 >events/nohca/enable; {verbs_check.command("xrc_domains_are_kept_apart")}; echo 0 >events/nohca/enable
+        cat trace; cd; umount /sys/kernel/tracing""").stdout
+    assert len(re.findall(r"nohca_command: device=nohca0 opcode=0x60 errno=0 ns=[1-9]", trace)) == 2
+    assert re.search(r"nohca_event: device=nohca0 vector=0 type=qp_request_error object=[1-9]", trace)
+
+
 def test_gdb_stops_at_the_first_error_with_the_providers_symbols(lab):
     run = lab[1].run("NOHCA_STOP=1 gdb -nx -batch -ex run -ex backtrace mistake-write-past-region")
     assert "ends 96 bytes past" in run.stderr and re.search(r"its entry:( [0-9a-f]{2}){32}$", run.stderr, re.M)
