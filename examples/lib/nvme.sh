@@ -41,6 +41,7 @@ connect() {
 # With native multipath the disk belongs to the subsystem, and without it to the controller.
 find_disk() {
 	for controller in /sys/class/nvme/*; do
+		[ -e "$controller" ] || continue
 		read -r found <"$controller/subsysnqn"
 		[ "$found" = "$1" ] || continue
 		for link in /sys/class/nvme-subsystem/*/"${controller##*/}"; do

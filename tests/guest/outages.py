@@ -72,8 +72,9 @@ class Victim:
         self.node.run(f"nvme disconnect --nqn {NQN}", PATIENCE)
 
     def _connect(self):
+        """A controller that was trying to reconnect outlives the device, and finds the next by itself."""
         script = f"""{LIBRARY}; await() {{ until "$@"; do sleep 0.05; done; }}
-                     connect disk0 --queue-size 16 --reconnect-delay 1 >&2; echo $disk"""
+                     find_disk {NQN} || connect disk0 --queue-size 16 --reconnect-delay 1 >&2; echo $disk"""
         self.disk = self.node.run(script, PATIENCE).stdout.strip()
         return self.disk
 

@@ -21,11 +21,12 @@ def main():
     parser.add_argument("seed", type=int)
     arguments = parser.parse_args()
     chance = random.Random(arguments.seed)
-    times = {}
+    times, deck = {}, []
     with Lab(outages.OPTIONS) as lab:
         victim = outages.Victim(lab)
         for number in range(1, arguments.faults + 1):
-            name = chance.choice(sorted(outages.OUTAGES))
+            deck = deck or chance.sample(sorted(outages.OUTAGES), len(outages.OUTAGES))
+            name = deck.pop()
             time.sleep(chance.uniform(0, 0.3))
             print(f"{number}: {name}", end="", flush=True)
             times.setdefault(name, []).append(victim.suffer(name))

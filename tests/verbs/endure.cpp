@@ -37,12 +37,13 @@ bool load(int disk, const Memory& buffer, u32 index, u64 seed) {
     return true;
 }
 
-void keep_disk_busy(int disk, std::binary_semaphore& started) {
+/// The disk may fail, or come back with the device.
+void keep_disk_busy(const std::stop_token& stop, int disk, std::binary_semaphore& started) {
     const Memory buffer(block);
     for (u32 index = 0; index < blocks; ++index)
         EXPECT(load(disk, buffer, index, index));
     started.release();
-    for (u64 seed = now(); store(disk, buffer, blocks + seed % blocks, seed) &&
+    for (u64 seed = now(); !stop.stop_requested() && store(disk, buffer, blocks + seed % blocks, seed) &&
                            load(disk, buffer, blocks + seed % blocks, seed);)
         ++seed;
 }

@@ -127,7 +127,7 @@ static void remove_device(struct pci_dev *pdev)
 
 	if (!pci->dev)
 		return;
-	if (nohca_alive(pci->dev) && !pci_device_is_present(pdev))
+	if (!nohca_alive(pci->dev) || !pci_device_is_present(pdev))
 		nohca_abandon(pci->dev, "it is gone");
 	ib_unregister_device(&pci->dev->ib);
 }
