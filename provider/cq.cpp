@@ -77,7 +77,9 @@ Result<ibv_cq_ex*> create_cq(ibv_context* context, const ibv_cq_init_attr_ex& at
 
     const bool huge = (dv.flags & NOHCADV_CQ_HUGE_PAGES) != 0;
     Pages ring = NOHCA_TRY(Pages::for_ring(shape.bytes(), domain, NOHCADV_RESOURCE_CQ, huge));
-    auto cq = NOHCA_TRY(make<Cq>(device, domain, std::move(ring), shape, dv.backoff_ns));
+    static_assert(NOHCA_IB_CQ_PAYLOAD_IN_ENTRY == raw(hw::CqFlag::payload_in_entry));
+    auto cq = NOHCA_TRY(make<Cq>(device, domain, std::move(ring), shape,
+                                 Flags<hw::CqFlag>::from_bits(request_flags), dv.backoff_ns));
     cq->huge_pages = huge;
     cq->poll_as(variant);
 

@@ -17,8 +17,9 @@ struct PollVariant {
 };
 
 struct Cq : ibv_cq_ex, Object {
-    Cq(Context& owner, Pd* parent, Pages memory, hw::RingShape ring_shape, u32 backoff_ns)
-        : ibv_cq_ex{}, queue(owner.shared, memory.data(), ring_shape), backoff(backoff_ns),
+    Cq(Context& owner, Pd* parent, Pages memory, hw::RingShape ring_shape, Flags<hw::CqFlag> flags,
+       u32 backoff_ns)
+        : ibv_cq_ex{}, queue(owner.shared, memory.data(), ring_shape, flags), backoff(backoff_ns),
           device(owner), domain(parent), ring(std::move(memory)), shape(ring_shape) {}
 
     static Cq& from(ibv_cq_ex* cq) { return *static_cast<Cq*>(cq); }

@@ -92,9 +92,10 @@ struct Device {
 };
 
 struct Cq {
-    explicit Cq(Device& device, u32 entries = 15, u32 entry_size = hw::small_entry)
+    explicit Cq(Device& device, u32 entries = 15, u32 entry_size = hw::small_entry,
+                Flags<hw::CqFlag> flags = hw::CqFlag::payload_in_entry)
         : shape(*size_cq(limits, entries, entry_size)), memory(shape.bytes()),
-          queue(device.context, memory.data(), shape) {}
+          queue(device.context, memory.data(), shape, flags) {}
 
     hw::CompletionRecord& record() { return memory.at<hw::CompletionRecord>(0); }
 

@@ -89,6 +89,19 @@ TEST_F(Completing, PayloadReachesTheFirstSgeAndNeverOverrunsIt) {
     EXPECT_EQ(std::ranges::count(part, 0xab), 5);
 }
 
+TEST_F(Completing, APayloadThatTheCqDidNotAskForIsNotCopied) {
+    Cq plain(device, 15, hw::small_entry, {});
+    Qp qp(device, plain);
+    const u64 payload = 0xabab;
+    u64 target = 0;
+    ASSERT_TRUE(qp.receive().post(1, std::array{sge_for(bytes_of(target))}));
+    ASSERT_TRUE(qp.post(2, hw::SendOpcode::read, std::array{sge_for(bytes_of(target))}));
+    plain.deliver(qp.receive(), 0, bytes_of(payload));
+    plain.deliver(qp.send(), 0, bytes_of(payload));
+    EXPECT_EQ(plain.poll(), (Ids{1, 2}));
+    EXPECT_EQ(target, 0U);
+}
+
 TEST_F(Completing, ArmingNeverDowngradesAStandingRequest) {
     using enum hw::ArmKind;
     const auto standing = [&] {

@@ -23,11 +23,12 @@ class CompletionQueue : Pinned {
 public:
     using Queue = WorkQueue<Host>;
 
-    /// `ring` is `shape.bytes()` of zeroes.
-    CompletionQueue(Context<Host>& context, void* ring, hw::RingShape shape)
+    /// `ring` is `shape.bytes()` of zeroes. `flags` are those of its hw::CreateCq.
+    CompletionQueue(Context<Host>& context, void* ring, hw::RingShape shape,
+                    Flags<hw::CqFlag> flags = {})
         : ring_(Ring::after_record(ring, shape)), record_(static_cast<hw::CompletionRecord*>(ring)),
           owners_(context.owners().data()), owner_count_(context.owners().size()),
-          alive_(context.alive()) {}
+          takes_payloads_(flags.has(hw::CqFlag::payload_in_entry)), alive_(context.alive()) {}
 
     void lock() { lock_.lock(); }
     void unlock() { lock_.unlock(); }
@@ -219,7 +220,8 @@ private:
     [[gnu::noinline]] void copy_payload(const Shadow& shadow, const hw::Completion& entry) const {
         const u32 length =
             std::min({entry.byte_count.get(), shadow.room, hw::payload_capacity(ring_.stride())});
-        if (length == 0)
+        // Unless the CQ asked for payloads, an SGE's address need not be a pointer.
+        if (length == 0 || !takes_payloads_)
             return;
         auto* target = reinterpret_cast<void*>(static_cast<uintptr_t>(shadow.address));
         __builtin_memcpy(target, ring_.start_of(entry), length);
@@ -307,6 +309,7 @@ private:
     hw::CompletionRecord* record_; ///< changes only under both locks
     Owner* owners_;
     u32 owner_count_;
+    bool takes_payloads_;
     bool taken_over_ = false;
     const Shared<u32>& alive_;
     List<Queue> queues_;

@@ -31,7 +31,7 @@ Cq::Cq(Process& process, const CqOptions& options)
         config_.shape = {shape.depth, shape.stride};
         u64 bytes = 0;
         check(nohca_core_cq_check(process.core(), &config_, &bytes));
-        queue_.emplace(process.queue_context(), ring_->data(), shape);
+        queue_.emplace(process.queue_context(), ring_->data(), shape, options.flags);
         pages.emplace(process.core(), *ring_);
     }
     check(nohca_core_cq_create(process.core(), &config_, pages ? pages->get() : nullptr,
