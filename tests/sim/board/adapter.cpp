@@ -2,8 +2,6 @@
 // Runs firmware, and supplies what firmware asks of a board.
 #include "adapter.hpp"
 
-#include <cstdlib>
-
 #include <libdeflate.h>
 
 #include "world.hpp"
@@ -64,6 +62,8 @@ void Adapter::run() {
         may_allocate_ = true;
         has_commands_ = device_.run_command();
         may_allocate_ = false;
+        if (has_commands_ && on_answer)
+            on_answer();
     }
     // No poll for good measure: it would hide a lost wake-up.
     if (activity_ != Activity::asleep || device_.has_work() || device_.next_deadline() <= now())
@@ -101,18 +101,21 @@ namespace nohca::firmware {
 
 void* Board::allocate(size_t bytes) {
     auto& self = static_cast<sim::Adapter&>(*this);
-    if (!self.may_allocate_)
+    if (!self.may_allocate_ && !self.may_always_allocate)
         sim::complain("firmware allocated memory on the data path");
     if (!self.world_.allocation_succeeds())
         return nullptr;
-    self.allocated_bytes_ += bytes;
-    return std::calloc(1, bytes);
+    void* memory = self.obtain(bytes);
+    self.allocated_bytes_ += memory ? bytes : 0;
+    return memory;
 }
 
 void Board::release(void* memory, size_t bytes) {
-    if (memory)
-        static_cast<sim::Adapter&>(*this).allocated_bytes_ -= bytes;
-    std::free(memory);
+    if (!memory)
+        return;
+    auto& self = static_cast<sim::Adapter&>(*this);
+    self.allocated_bytes_ -= bytes;
+    self.give_back(memory);
 }
 
 Time Board::now() const {

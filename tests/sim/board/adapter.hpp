@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 
 #include <nohca/hw/mailbox.hpp>
@@ -26,6 +27,14 @@ public:
     bool loses_interrupts = false;
     /// Sees each command before the adapter hears of it, and may change it.
     std::function<void(hw::Request&)> on_command;
+    /// Runs once a command has its answer, before the driver reads that.
+    std::function<void()> on_answer;
+    /// For a test that writes the device's registers by a way of its own.
+    bool may_always_allocate = false;
+
+    // Where firmware's zeroed memory comes from. Change these only before the start.
+    std::function<void*(size_t)> obtain = [](size_t bytes) { return std::calloc(1, bytes); };
+    std::function<void(void*)> give_back = [](void* memory) { std::free(memory); };
 
     /// For good: its registers read as all ones.
     void kill() { paused = killed_ = true; }

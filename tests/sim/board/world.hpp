@@ -20,6 +20,8 @@ public:
     Host& add_host(const HostOptions& options = {});
 
     Time now() const { return now_; }
+    /// For whoever runs an adapter by hand, in place of `step`.
+    void set_now(Time now) { now_ = now; }
     Random& random() { return random_; }
     Network& network() { return network_; }
 
