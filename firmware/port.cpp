@@ -170,7 +170,25 @@ u32 Port::transmit_with_trouble(const Burst& burst) {
     return burst.packets;
 }
 
+/// A connection's packets name no source QP. Within one adapter the sender is known, and so a
+/// process need not be allowed to speak on a connection of another.
+bool Port::stops_intruder(const Burst& burst) {
+    const Qp& sender = *burst.route->sender;
+    const Qp* target = adapter_.qps.find(raw(burst.destination_qp));
+    if (!target || target->attributes().remote_qp == sender.name() ||
+        &target->context() == &sender.context() || burst.service == Service::ud ||
+        !target->receiving())
+        return false;
+    adapter_.counters.add(Counter::rx_misaddressed, burst.packets);
+    target->drop(burst, {.cause = Cause::wrong_peer_qp,
+                         .seen = sender.number,
+                         .expected = raw(target->attributes().remote_qp.get())});
+    return true;
+}
+
 u32 Port::transmit(const Burst& burst) {
+    if (burst.route->loopback && stops_intruder(burst)) [[unlikely]]
+        return burst.packets;
     const u32 taken = up_ && !adapter_.faults.any() ? adapter_.board.transmit(burst)
                                                     : transmit_with_trouble(burst);
     if (taken == 0)

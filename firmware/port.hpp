@@ -60,6 +60,7 @@ private:
     };
 
     void change_link(bool plugged, bool cut);
+    bool stops_intruder(const Burst& burst);
     [[gnu::cold, gnu::noinline]] u32 transmit_with_trouble(const Burst& burst);
     [[gnu::cold, gnu::noinline]] void drop(const Burst& burst, Counter counter, hw::Cause cause);
     std::span<const Address> addresses() const { return {addresses_.data(), addresses_used_}; }

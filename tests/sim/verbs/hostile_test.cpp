@@ -115,6 +115,25 @@ TEST_P(HostileRings, ForeignQueuesCannotBeNamed) {
     expect_unharmed();
 }
 
+TEST_P(HostileRings, AForeignConnectionCannotBeJoined) {
+    const Link link{.psn = 5, .retry_count = 0};
+    for (Process* owner : {&a.host().spawn(), &kernel}) {
+        for (const QpType type : {QpType::rc, QpType::uc}) {
+            Region& memory = owner->create_region(8);
+            const auto [client, server] = connect(*owner, *owner, link, {.type = type});
+            Qp& intruder = a.create_qp({.type = type});
+            intruder.bring_up(intruder.attributes_towards(server, link));
+            intruder.run({.opcode = Op::write, .sges = {local.sge(0, 8)}, .remote = memory.at()});
+            settle();
+            EXPECT_TRUE(is_zero(memory.bytes()));
+
+            server.post_receive(1, {});
+            EXPECT_TRUE(client.run({}).ok());
+            expect_one(server.receive_cq(), {1});
+        }
+    }
+}
+
 TEST_P(HostileRings, MalformedDescriptorsFailTheirQp) {
     const auto fails = [&](const hw::SendHeader& header, Cause cause) {
         Qp& qp = connect(a, b).client;
