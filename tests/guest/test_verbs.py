@@ -8,7 +8,7 @@ import pytest
 import verbs_check
 from verbs_check import ONE_CPU, TWO_CPUS, declared
 
-THREADED = declared(files="threads")
+THREADED = declared(files="threads") + declared(files="hostile")
 
 
 def resources(node, kind, pid):
