@@ -3,8 +3,11 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 LAB := scripts/lab
+MINUTES ?= 20
+SEEDS ?= 1000000
 
 .PHONY: modules modules_install clean demo check test lint format kunit bench soak
+.PHONY: fuzz seeds coverage
 .NOTPARALLEL:
 
 modules modules_install:
@@ -28,6 +31,15 @@ lint:
 
 format:
 	@$(LAB) exec -- scripts/lint --fix clang-format
+
+fuzz:
+	@$(LAB) exec -- scripts/fuzz --minutes '$(MINUTES)' $(TARGETS)
+
+seeds:
+	@$(LAB) exec -- scripts/fuzz --seeds '$(SEEDS)'
+
+coverage:
+	@$(LAB) exec -- scripts/coverage
 
 kunit:
 	@$(LAB) exec -- scripts/kunit

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# For `make coverage`: the tests' own objects, linked with a simulator that counts lines.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  return() # the counts are read by gcov
+endif()
+
+add_library(sim-counted OBJECT EXCLUDE_FROM_ALL)
+file(GLOB board CONFIGURE_DEPENDS ../sim/board/*.cpp)
+file(GLOB core CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/drivers/infiniband/hw/nohca/core/*.cpp)
+file(GLOB device CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/firmware/*.cpp
+     ${CMAKE_SOURCE_DIR}/adapter/fabric/*.cpp)
+foreach(part board core device)
+  target_sources(sim-counted PRIVATE ${${part}})
+  set_source_files_properties(${${part}} PROPERTIES UNITY_GROUP ${part})
+endforeach()
+set_target_properties(sim-counted PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+
+add_library(codec-counted OBJECT EXCLUDE_FROM_ALL
+            ../../firmware/roce_parser.cpp ../../firmware/roce_writer.cpp)
+
+foreach(library sim-counted codec-counted)
+  target_compile_options(${library} PRIVATE --coverage -fprofile-abs-path -O0 -g0)
+  set_target_properties(${library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endforeach()
+
+find_package(GTest REQUIRED)
+find_package(spdlog REQUIRED)
+add_custom_target(counted)
+function(add_counted program library)
+  add_executable(${program}-counted EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${library}>
+                 "$<FILTER:$<TARGET_OBJECTS:${program}>,EXCLUDE,/firmware/>")
+  target_link_libraries(${program}-counted PRIVATE ${ARGN} deflate)
+  target_link_options(${program}-counted PRIVATE --coverage -fsanitize=address,undefined)
+  add_dependencies(counted ${program}-counted)
+endfunction()
+
+add_counted(sim-tests sim-counted GTest::gtest_main)
+add_counted(sim-verbs sim-counted GTest::gtest_main)
+add_counted(wire-tests codec-counted GTest::gtest_main)
+add_counted(nohca-sim sim-counted)
+add_counted(fuzz-replay sim-counted $<TARGET_OBJECTS:fuzz-targets>
+            "$<GENEX_EVAL:$<TARGET_PROPERTY:fuzz-targets,SERVER_OBJECTS>>" spdlog::spdlog)

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// What a wire gives the firmware. The fuzzer is the peer of the stage's QPs.
+#include "firmware/roce_wire.hpp"
+#include "stage.hpp"
+
+namespace nohca::fuzz {
+namespace {
+
+using namespace firmware;
+using namespace firmware::roce;
+
+/// Edits go to the headers and the start of the payload.
+constexpr size_t edited_bytes = 112;
+
+struct Sample {
+    const WiredQp* qp;
+    Burst burst;
+};
+
+/// Each opcode that each QP's service has, with each kind of acknowledgement.
+std::vector<Sample> samples_for(const Stage& stage) {
+    std::vector<Sample> all;
+    for (const WiredQp& qp : stage.wired) {
+        const Service service = hw::is_datagram(qp.type)    ? Service::ud
+                                : hw::is_xrc(qp.type)       ? Service::xrc
+                                : qp.type == hw::QpType::uc ? Service::uc
+                                                            : Service::rc;
+        for (const auto& opcode : opcodes) {
+            if (!opcode || !offers(service, *opcode) || qp.type == hw::QpType::ethernet)
+                continue;
+            const bool last = opcode->flags.has(BurstFlag::last);
+            const bool reads = opcode->operation == Operation::read_request;
+            const u32 length = last ? Stage::short_message : hw::bytes_in(Stage::mtu);
+            Burst burst{.route = &qp.route,
+                        .length = opcode->parts.has(Part::payload) ? length : 0,
+                        .packets = 1,
+                        .service = service,
+                        .operation = opcode->operation,
+                        .flags = opcode->flags,
+                        .pkey = hw::default_pkey,
+                        .destination_qp = qp.number,
+                        .key = opcode->parts.has(Part::ieth) ? qp.revocable : qp.memory.key,
+                        .address = qp.memory.address,
+                        .total_length = last && !reads ? Stage::short_message : Stage::long_message,
+                        .placement = hw::FlushSegment::global,
+                        .qkey = sim::test_qkey,
+                        .source_qp = qp.number,
+                        .srq = qp.srq};
+            all.push_back({&qp, burst});
+            // Receiver not ready, a sequence error and an access error.
+            for (const u8 syndrome : {0x21, 0x60, 0x62}) {
+                burst.syndrome = syndrome;
+                if (opcode->operation == Operation::acknowledge)
+                    all.push_back({&qp, burst});
+            }
+        }
+    }
+    return all;
+}
+
+/// Makes the lengths and checksums agree with the bytes, so that an edit gets past them.
+template <class IpHeader>
+void seal(Bytes packet) {
+    if (packet.size() < sizeof(Headers<IpHeader>) + sizeof(Icrc))
+        return;
+    auto headers = load_from<Headers<IpHeader>>(packet.data());
+    headers.udp.length = packet.size() - sizeof(IpHeader);
+    if constexpr (std::is_same_v<IpHeader, Ipv4Header>) {
+        headers.ip.total_length = packet.size();
+        headers.ip.checksum = 0;
+        headers.ip.checksum = headers.ip.residue();
+    } else {
+        headers.ip.payload_length = headers.udp.length;
+    }
+    const Bytes covered = packet.first(packet.size() - sizeof(Icrc));
+    store_to(packet.data(), headers.invariant());
+    store_to(&packet[covered.size()], Icrc{Board::crc32(icrc_seed, covered)});
+    store_to(packet.data(), headers);
+}
+
+/// Each of the stage's TCP and UDP frames whole, and cut short at each byte of its headers.
+Move plain_frames(Stage& stage) {
+    const size_t forms = stage.plain_frames.size();
+    return {forms * edited_bytes, [&stage, forms](size_t sample, const Edits& edits) {
+                const Message& whole = stage.plain_frames[sample % forms];
+                const size_t length = sample < forms ? whole.size() : sample / forms;
+                Message frame(whole.data(), whole.data() + length);
+                edits.apply(Bytes(frame).first(std::min(length, edited_bytes)), stage.handles);
+                stage.receive_frame(frame);
+            }};
+}
+
+class Peer {
+public:
+    enum class Damage : u8 { sealed, resized, raw };
+
+    explicit Peer(Stage& stage) : stage_(stage), samples_(samples_for(stage)) {}
+
+    size_t samples() const { return samples_.size(); }
+    void restart() { sent_.clear(); }
+
+    void send(size_t sample, const Edits& edits, Damage damage) {
+        const Route& route = samples_[sample].qp->route;
+        Message frame = next_frame(samples_[sample].burst);
+        if (damage == Damage::resized) {
+            u16 size = frame.size();
+            edits.apply(bytes_of(size), {});
+            frame.resize(size % (2 * max_payload));
+        } else {
+            edits.apply(Bytes(frame).first(std::min(frame.size(), edited_bytes)), stage_.handles);
+        }
+        if (damage != Damage::raw && frame.size() > link_header_size(route)) {
+            const Bytes packet = Bytes(frame).subspan(link_header_size(route));
+            hw::is_ipv4(route.destination) ? seal<Ipv4Header>(packet) : seal<Ipv6Header>(packet);
+        }
+        // A copy has no spare capacity, so ASan sees a read past its end.
+        stage_.receive_frame(Message(frame));
+    }
+
+private:
+    /// It has the PSN that follows the last one of its direction.
+    Message next_frame(Burst burst) {
+        u32& sent = sent_[{burst.destination_qp, is_response(burst.operation)}];
+        burst.psn = hw::Psn{Stage::first_psn} + sent;
+        if (burst.syndrome == 0)
+            sent += burst.operation == Operation::read_request ? 3 : 1;
+        const Bytes payload(payload_);
+        burst.payload = {&payload, 1};
+        PacketWriter writer(burst);
+        Message frame(writer.next_size());
+        writer.write(frame);
+        return frame;
+    }
+
+    Stage& stage_;
+    std::vector<Sample> samples_;
+    Message payload_{hw::bytes_in(Stage::mtu), std::byte{0x5a}};
+    std::map<std::pair<hw::QpNum, bool>, u32> sent_;
+};
+
+} // namespace
+
+Target frames() {
+    Stage& stage = Stage::instance();
+    static Peer peer(stage);
+    const auto sends = [](Peer::Damage damage) {
+        return Move{peer.samples(), [damage](size_t sample, const Edits& edits) {
+                        peer.send(sample, edits, damage);
+                    }};
+    };
+    return {[&] {
+                stage.begin();
+                peer.restart();
+            },
+            {sends(Peer::Damage::sealed), sends(Peer::Damage::resized), sends(Peer::Damage::raw),
+             plain_frames(stage), posts(stage, stage.wired_sends, false),
+             posts(stage, stage.receives, false), waits(stage)},
+            [&] { stage.end(); }};
+}
+
+} // namespace nohca::fuzz
