@@ -32,9 +32,10 @@ os::Descriptor stop_signals() {
 } // namespace
 
 Server::Slot::Slot(const AdapterOptions& options, os::Descriptor listening, Server& server)
-    : number(++server.last_number_),
-      card(options.socket.text(), options.mac, server.clock_, server.fabric_, server.quota_, server.messages_),
-      endpoint(options.socket, card.function(), server.poller_, server.keeper_, std::move(listening)) {
+    : number(++server.last_number_), card(options.socket.text(), options.mac, server.clock_,
+                                          server.fabric_, server.quota_, server.messages_),
+      endpoint(options.socket, card.function(), server.poller_, server.keeper_,
+               std::move(listening)) {
     card.device().set_watch_time(server.spinning_ ? watch_time : 0);
 }
 

@@ -162,9 +162,11 @@ private:
 
     [[gnu::cold, gnu::noinline]] std::unexpected<Cause>
     miss(Cause cause, hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
-    [[gnu::always_inline]] Checked<Entry*> slot_of(hw::Key key, const Use& use, u64 address = 0, u64 length = 0) const;
+    [[gnu::always_inline]] Checked<Entry*> slot_of(hw::Key key, const Use& use, u64 address = 0,
+                                                   u64 length = 0) const;
     /// The key itself, and not those under it.
-    [[gnu::always_inline]] Checked<Entry*> find_one(hw::Key key, u64 address, u64 length, const Use& use) const;
+    [[gnu::always_inline]] Checked<Entry*> find_one(hw::Key key, u64 address, u64 length,
+                                                    const Use& use) const;
     Checked<Entry*> find(hw::Key key, u64 address, u64 length, const Use& use) const;
     [[gnu::noinline]] Checked<> map_runs(const Entry* entry, u64 offset, u32 length,
                                          DmaDirection direction, Pieces& into) const;
@@ -191,7 +193,8 @@ private:
     mutable Miss miss_{};
 };
 
-inline Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use, u64 address, u64 length) const {
+inline Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use, u64 address,
+                                           u64 length) const {
     Entry* entry = table_.find(scrambler_.number_in(key));
     if (!entry) [[unlikely]]
         return miss(Cause::unknown_key, key, use, address, length);
@@ -200,7 +203,8 @@ inline Checked<Keys::Entry*> Keys::slot_of(hw::Key key, const Use& use, u64 addr
     return entry;
 }
 
-inline Checked<Keys::Entry*> Keys::find_one(hw::Key key, u64 address, u64 length, const Use& use) const {
+inline Checked<Keys::Entry*> Keys::find_one(hw::Key key, u64 address, u64 length,
+                                            const Use& use) const {
     const auto missed = [&](Cause cause) { return miss(cause, key, use, address, length); };
     Entry* entry = NOHCA_TRY(slot_of(key, use, address, length));
     if (entry->key != key) [[unlikely]]

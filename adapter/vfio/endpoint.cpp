@@ -14,7 +14,8 @@ constexpr size_t reply_backlog = size_t{64} * 1024;
 
 Endpoint::Endpoint(os::Address address, pci::Function& function, os::Poller& poller,
                    const os::Keeper& keeper, os::Descriptor listening)
-    : function_(function), poller_(poller), keeper_(keeper), listener_(std::move(address), std::move(listening)),
+    : function_(function), poller_(poller), keeper_(keeper),
+      listener_(std::move(address), std::move(listening)),
       listening_(poller, listener_.descriptor(), [this](u32) { accept(); }) {}
 
 void Endpoint::accept() {

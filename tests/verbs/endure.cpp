@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Verified verbs traffic and disk I/O that go on until the device is lost, for tests/guest/outages.py.
+// Verified verbs traffic and disk I/O that go on until the device is lost, for
+// tests/guest/outages.py.
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -43,7 +44,8 @@ void keep_disk_busy(const std::stop_token& stop, int disk, std::binary_semaphore
     for (u32 index = 0; index < blocks; ++index)
         EXPECT(load(disk, buffer, index, index));
     started.release();
-    for (u64 seed = now(); !stop.stop_requested() && store(disk, buffer, blocks + seed % blocks, seed) &&
+    for (u64 seed = now(); !stop.stop_requested() &&
+                           store(disk, buffer, blocks + seed % blocks, seed) &&
                            load(disk, buffer, blocks + seed % blocks, seed);)
         ++seed;
 }

@@ -70,7 +70,8 @@ static int attach(struct nohca_bus *bus, struct nohca_host *dev)
 		vector->pci = pci;
 		snprintf(vector->name, sizeof(vector->name), "nohca-%u@%s", i, pci_name(pdev));
 		err = request_irq(pci_irq_vector(pdev, i), handle_irq,
-				  pci_dev_msi_enabled(pdev) ? 0 : IRQF_SHARED, vector->name, vector);
+				  pci_dev_msi_enabled(pdev) ? 0 : IRQF_SHARED, vector->name,
+				  vector);
 		if (err) {
 			free_irqs(pci, i);
 			return err;
