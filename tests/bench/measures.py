@@ -16,7 +16,8 @@ from pathlib import Path
 import verbs_check
 import kernel_board
 from harness import Lab, perftest_result
-from nohca_lab.cache import BUILD, CHECKOUT
+from nohca_lab import builds
+from nohca_lab.cache import CHECKOUT
 
 MIB = 1 << 20
 REPEATS = 3
@@ -63,8 +64,14 @@ def memcpy_gbits() -> float:
 
 
 @functools.cache
+def native_program() -> str:
+    builds.user_space(["nohca-bench-native"])
+    return str(builds.USER / "bin/nohca-bench-native")
+
+
+@functools.cache
 def native_figures() -> dict[str, float]:
-    figures: dict[str, float] = json.loads(subprocess.check_output([BUILD / "user/bin/nohca-bench-native"]))
+    figures: dict[str, float] = json.loads(subprocess.check_output([native_program()]))
     return figures
 
 
@@ -78,7 +85,7 @@ def instructions_per_write(batch: int, within: str = "main") -> OnHost:
 
     def count(made: int) -> int:
         command = ["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null", f"--toggle-collect={within}"]
-        command += [str(BUILD / "user/bin/nohca-bench-native"), str(batch), str(made)]
+        command += [native_program(), str(batch), str(made)]
         report = subprocess.run(command, check=True, capture_output=True, text=True).stderr
         return int(re.findall(r"Collected : (\d+)", report)[0])
 

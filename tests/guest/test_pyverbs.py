@@ -72,6 +72,7 @@ def test_enough_pass(lab, verdicts):
 @pytest.mark.parametrize("name", NAMES)
 def test_pyverbs(lab, verdicts, name):
     outcome, detail = verdicts[name]
-    assert outcome == ("skipped" if is_listed(name, lab[1].adapter) else "passed"), detail or "the manual says that it skips"
+    expected = "skipped" if is_listed(name, lab[1].adapter) else "passed"
+    assert outcome == expected, detail or "the manual says that it skips"
     if outcome == "skipped":
         pytest.skip(detail)

@@ -125,6 +125,7 @@ PROGRAM(receive_frames) {
          .wc_flags = u64{IBV_WC_STANDARD_FLAGS} | IBV_WC_EX_WITH_CVLAN | IBV_WC_EX_WITH_FLOW_TAG});
     std::vector<Owned<ibv_wq>> queues;
     std::vector<ibv_wq*> entries;
+    entries.reserve(queue_count);
     for (u32 index = 0; index < queue_count; ++index)
         entries.push_back(queues.emplace_back(ready_queue(rig, cq, memory, index * slots)));
     ibv_rwq_ind_table_init_attr table_attr{.log_ind_tbl_size = 2, .ind_tbl = entries.data()};

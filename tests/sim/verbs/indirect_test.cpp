@@ -83,6 +83,7 @@ TEST_P(Indirect, RandomPatternsAgreeWithAPlainModel) {
         const u32 count = random.between(1, 3);
         const u32 repeats = random.between(1, 5000 / (2 * longest));
         std::vector<Stripe> stripes;
+        stripes.reserve(count);
         for (u32 i = 0; i < count; ++i)
             stripes.push_back({i * 5000, random.between(1, longest), random.below(longest + 1)});
         const hw::Key here = make(pair.client, local, stripes, repeats);
