@@ -22,7 +22,8 @@ def test_data_between_guests_survives_a_bad_wire(lab):
     node = lab[1]
     faults = ["loss 3%", "corrupt 3%", "duplicate 3%", "reorder 3%"]
     node.run("; ".join(f"nohca fault set {fault} --seed {seed}" for seed, fault in enumerate(faults)))
-    lab.pair("rping -s -C 20 -S 60000 -V", f"rping -c -C 20 -S 60000 -V -a {node.ipv4}", port=None)
+    # Not rping: its server waits for ever if the client's one disconnect request is lost.
+    assert len(verbs_check.transfer(lab, node.ipv4, opcodes="send,write,write_imm,read")) == 4 * 5 * 5
     listed = json.loads(node.run("nohca fault list --json; nohca fault clear").stdout)
     assert [fault["kind"] for fault in listed if fault["hits"]] == [fault.split()[0] for fault in faults]
 
