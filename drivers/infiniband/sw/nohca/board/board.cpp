@@ -108,11 +108,11 @@ Time KernelBoard::run_thread() {
 void KernelBoard::wake(u64 doorbell, hw::Wake wake) {
     const Locked firmware(*this, NOHCA_SOFT_FIRMWARE);
     begin();
-    policy_.note_wake(now_);
     device_.write_doorbell(doorbell, wake);
     // A process that goes on to poll would keep the thread from a shared CPU for a whole time
     // slice.
     run_inline(spins() ? handover_rounds : solo_rounds);
+    policy_.note_wake(nohca_soft_now());
 }
 
 u32 KernelBoard::read_register(u32 offset) {

@@ -2,6 +2,8 @@
 // How busy queues are watched: by the device's thread, now and then, or not at all.
 #pragma once
 
+#include <utility>
+
 #include "firmware/device.hpp"
 
 namespace nohca::soft {
@@ -23,7 +25,7 @@ public:
         return {};
     }
 
-    /// A process has woken a queue.
+    /// A process's wake-up has been served.
     void note_wake(Time now) { woken_at_ = now; }
 
     /// The thread has run one budget, which began at `now`, and means to go on spinning or not.
@@ -43,9 +45,11 @@ public:
     }
 
     /// The thread has found work at the end of a doze. If no wake-up came lately, the poster is
-    /// not one that polls, and its work has been kept waiting.
+    /// not one that polls, and its work has been kept waiting. Once may be a busy machine.
     void note_late_work(Time now) {
-        if (now - woken_at_ > doze / 2)
+        if (now - woken_at_ <= doze / 2)
+            return;
+        if (now - std::exchange(late_at_, now) < 4 * doze)
             doze_again_at_ = now + 100 * doze;
     }
 
@@ -59,6 +63,7 @@ private:
     bool spun_ = false;
     Time previous_at_ = 0;
     Time woken_at_ = 0;
+    Time late_at_ = 0;
     Time spin_again_at_ = 0;
     Time doze_again_at_ = 0;
     u32 futile_spells_ = 0;
