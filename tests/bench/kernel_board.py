@@ -27,8 +27,15 @@ def _figures(lab: Lab, driver: str) -> dict[str, float]:
                  modprobe {MODULES[driver]}; rdma link add {driver}0 type {driver} netdev eth0""")
     node.wait_for("rdma link show | grep -q ACTIVE")
 
-    def once(command: str, heading: str) -> float:
-        return perftest_result(lab.pair(f"{command} -R -F", port=None, client_index=1)[1])[heading]
+    def once(command: str, heading: str, tries: int = 5) -> float:
+        try:
+            return perftest_result(lab.pair(f"{command} -R -F", port=None, client_index=1)[1])[heading]
+        except AssertionError as error:
+            # perftest's server listens a second time, and on one CPU its client can get there first.
+            if tries == 1 or "RDMA_CM_EVENT_REJECTED; error: 8" not in str(error):
+                raise
+            lab.stop_commands()
+            return once(command, heading, tries - 1)
 
     return {name: scale * statistics.median(once(command, heading) for _ in range(REPEATS))
             for name, (command, heading, scale) in PROGRAMS.items()}
