@@ -29,10 +29,10 @@ apt-get update -q
 install_packages -t trixie-backports qemu-system-x86 libelf-dev libdw-dev libdebuginfod1t64 pahole linux-base
 install_packages \
 	g++ g++-12 make cmake ninja-build ccache pkg-config git \
-	clang-format clang-tidy mypy flake8 python3-pytest shellcheck spin gdb valgrind strace \
-	clang libclang-rt-dev llvm kexec-tools iperf3 \
+	clang-format clang-tidy mypy flake8 python3-pytest shellcheck sparse spin gdb valgrind strace \
+	clang libclang-rt-dev llvm kexec-tools iperf3 gnuplot-nox \
 	libcli11-dev nlohmann-json3-dev libspdlog-dev libdeflate-dev libpcap-dev libseccomp-dev \
-	libgtest-dev libgmock-dev python3-scapy tshark tcpdump \
+	libtomlplusplus-dev libgtest-dev libgmock-dev python3-scapy tshark tcpdump \
 	libibverbs-dev librdmacm-dev ibverbs-utils ibverbs-providers rdmacm-utils perftest python3-pyverbs \
 	iproute2 iputils-ping ethtool pciutils kmod dkms procps psmisc util-linux mount e2fsprogs jq less \
 	nvme-cli fio nfs-kernel-server nfs-common open-iscsi targetcli-fb \
