@@ -57,6 +57,10 @@ class Command:
         self._cluster.wait_until(lambda: seen() or self.status is not None, timeout, repr(text))
         assert seen(), f"no {text!r} from {self}"
 
+    def type(self, line: str) -> None:
+        """To a command that was started with a terminal."""
+        self._job.type(f"{line}\n".encode())
+
     def signal(self, number: int) -> None:
         self._job.signal(number)
 
@@ -79,8 +83,8 @@ class Node:
         self._cluster = cluster
         self._guest = guest
 
-    def start(self, script: str) -> Command:
-        command = Command(self._cluster, self._guest.start(["sh", "-ec", script]), script)
+    def start(self, script: str, terminal: bool = False) -> Command:
+        command = Command(self._cluster, self._guest.start(["sh", "-ec", script], terminal=terminal), script)
         self.commands.append(command)
         return command
 

@@ -12,7 +12,8 @@ from nohca_lab.cache import CHECKOUT
 OPTIONS = "--kernel debug --separate --hot-plug"
 PATIENCE = 120
 NQN = "nqn.2014-08.org.example:disk0"
-FUNCTION = "/sys/bus/pci/drivers/nohca/0000:01:00.0"
+DRIVER, SLOT = "/sys/bus/pci/drivers/nohca", "0000:01:00.0"
+FUNCTION = f"{DRIVER}/{SLOT}"
 LIBRARY = f"server_address=192.0.2.1; undo() {{ :; }}; cd '{CHECKOUT}/examples/lib'; . ./disk.sh; . ./nvme.sh"
 
 
@@ -51,32 +52,31 @@ class Victim:
         self.node = lab[2]
         self.network = lab.cluster.network
         lab[1].run(f"{LIBRARY}; make_disks; start_target")
-        verbs_check.run(self.node, "prepare_disk", disk=self._connect())
-        self.program = endure(self.node, disk=self.disk, pause_us=5000)
+        survive = verbs_check.command("survive", address=self.node.ipv4, target=lab[1].ipv4, nqn=NQN)
+        self.program = self.node.start(f"modprobe nvme-rdma; RDMAV_ALLOW_DISASSOC_DESTROY=1 exec {survive}", True)
+        self.orders = 0
+        self.order("start")
+
+    def order(self, line):
+        """For `survive`, in tests/verbs/endure.cpp."""
+        self.orders += 1
+        self.program.type(line)
+        self.program.wait_for_output(f"done {self.orders}.", PATIENCE)
 
     def suffer(self, name):
         """Returns the seconds from the fault to the clean failure, and from the repair to new traffic."""
         strike, repair = OUTAGES[name]
         struck = time.monotonic()
         strike(self)
-        self.program.wait_for_output("lost", PATIENCE)
+        self.order("await-loss")
         lost = time.monotonic()
         repair(self)
-        self.node.run("lab-setup-adapter", PATIENCE)
-        release(self.program)
-        self.program = endure(self.node, disk=self._connect(), pause_us=5000)
+        self.order("start")
         return lost - struck, time.monotonic() - lost
 
     def finish(self):
         self.program.stop()
         self.node.run(f"nvme disconnect --nqn {NQN}", PATIENCE)
-
-    def _connect(self):
-        """A controller that was trying to reconnect outlives the device, and finds the next by itself."""
-        script = f"""{LIBRARY}; await() {{ until "$@"; do sleep 0.05; done; }}
-                     find_disk {NQN} || connect disk0 --queue-size 16 --reconnect-delay 1 >&2; echo $disk"""
-        self.disk = self.node.run(script, PATIENCE).stdout.strip()
-        return self.disk
 
     @property
     def server(self):
@@ -98,21 +98,20 @@ class Victim:
         reset(self)
 
 
-def shell(script):
-    return lambda victim: victim.node.run(script, PATIENCE)
+def order(line):
+    return lambda victim: victim.order(line)
 
 
-reset = shell(f"echo 1 >{FUNCTION}/reset")
+reset = order(f"write {FUNCTION}/reset 1")
 
 OUTAGES = {
     "killed": (lambda victim: victim.server.stop(signal.SIGKILL), Victim.replace),
     "terminated": (lambda victim: victim.server.stop(signal.SIGTERM), Victim.replace),
     "stopped": (lambda victim: os.kill(victim.server.pid, signal.SIGSTOP), Victim.resume_and_reset),
-    "silent": (shell("nohca fault set mailbox-timeout; ! verbs-check prepare_disk"), reset),
-    "fatal": (shell("nohca fault set fatal 20"), reset),
+    "silent": (order("silence"), reset),
+    "fatal": (order("fail"), reset),
     "reset": (reset, lambda victim: None),
-    "unbound": (shell(f"echo 0000:01:00.0 >{FUNCTION}/driver/unbind"),
-                shell("echo 0000:01:00.0 >/sys/bus/pci/drivers/nohca/bind")),
-    "removed": (shell(f"echo 1 >{FUNCTION}/remove"), shell("echo 1 >/sys/bus/pci/rescan")),
+    "unbound": (order(f"write {DRIVER}/unbind {SLOT}"), order(f"write {DRIVER}/bind {SLOT}")),
+    "removed": (order(f"write {FUNCTION}/remove 1"), order("write /sys/bus/pci/rescan 1")),
     "unplugged": (Victim.unplug, Victim.plug),
 }

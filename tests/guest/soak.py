@@ -31,7 +31,10 @@ def main():
             print(f"{number}: {name}", end="", flush=True)
             times.setdefault(name, []).append(victim.suffer(name))
             print(": failed cleanly in {:.1f} s, back in {:.1f} s".format(*times[name][-1]), flush=True)
-            lab.cluster.check_kernel_logs(scan_for_leaks=number % FAULTS_PER_LEAK_SCAN == 0)
+            if number % FAULTS_PER_LEAK_SCAN == 0:
+                lab.cluster.check_kernel_logs(scan_for_leaks=True)
+            elif reports := lab.cluster.kernel_reports():
+                sys.exit("\n".join(reports))
         victim.finish()
         lab.cluster.check_kernel_logs(scan_for_leaks=True)
 

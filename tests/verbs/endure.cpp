@@ -1,28 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Verified verbs traffic and disk I/O that go on until the device is lost, for
-// tests/guest/outages.py.
+// Programs that lose their device under traffic, for tests/guest/outages.py.
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <fcntl.h>
+#include <iostream>
 #include <semaphore>
+#include <sstream>
 #include <thread>
 #include <unistd.h>
 
+#include <infiniband/nohcadv.h>
+#include <nohca/hw/diagnostics.hpp>
+
+#include "support/endurance.hpp"
+#include "support/setup.hpp"
 #include "support/traffic.hpp"
 
 namespace checks {
 namespace {
 
+namespace hw = nohca::hw;
+
 constexpr u32 block = 128 * kib;
 /// A disk starts with this many blocks that never change, and as many that do.
-constexpr u32 blocks = 8;
-
-int open_disk() {
-    const int disk = open(argument("disk").c_str(), O_RDWR | O_DIRECT);
-    EXPECT(disk >= 0);
-    return disk;
-}
+constexpr u32 blocks = 4;
 
 bool store(int disk, const Memory& buffer, u32 index, u64 seed) {
     fill(buffer.bytes(), seed);
@@ -38,6 +40,13 @@ bool load(int disk, const Memory& buffer, u32 index, u64 seed) {
     return true;
 }
 
+void prepare(int disk) {
+    const Memory buffer(block);
+    for (u32 index = 0; index < blocks; ++index)
+        EXPECT(store(disk, buffer, index, index));
+    close(disk);
+}
+
 /// The disk may fail, or come back with the device.
 void keep_disk_busy(const std::stop_token& stop, int disk, std::binary_semaphore& started) {
     const Memory buffer(block);
@@ -48,81 +57,101 @@ void keep_disk_busy(const std::stop_token& stop, int disk, std::binary_semaphore
                            store(disk, buffer, blocks + seed % blocks, seed) &&
                            load(disk, buffer, blocks + seed % blocks, seed);)
         ++seed;
+    close(disk);
 }
 
-/// Each request has to complete, whatever becomes of the device.
-bool completes_well(ibv_cq* cq) {
-    ibv_wc wc{};
-    for (Waiting waiting; ibv_poll_cq(cq, 1, &wc) == 0;)
-        waiting.pause();
-    EXPECT(wc.status == IBV_WC_SUCCESS || wc.status == IBV_WC_WR_FLUSH_ERR);
-    return wc.status == IBV_WC_SUCCESS;
-}
+/// Verbs and disk traffic on one incarnation of the device.
+class Life {
+public:
+    explicit Life(int disk) : io_(keep_disk_busy, disk, std::ref(started_)) {
+        started_.acquire();
+        verbs_ = std::jthread([this] {
+            endure(
+                rig_, 5 * millisecond, [this] { started_.release(); },
+                [this] {
+                    lost_.release();
+                    released_.acquire();
+                });
+        });
+        started_.acquire();
+    }
+    Life(const Life&) = delete;
+    ~Life() { released_.release(); }
 
-bool moves_data(const Link& link, u64 seed) {
-    constexpr u32 depth = 16;
-    fill(link.source.bytes(), seed);
-    receive(link.to, link.target.sge(0, Link::size));
-    for (u32 posted = 0; posted < depth; ++posted)
-        post(link.from, link.work(posted == 0 ? IBV_WR_SEND : IBV_WR_RDMA_WRITE, Link::size));
-    bool well = completes_well(link.received);
-    for (u32 done = 0; done < depth; ++done)
-        well &= completes_well(link.sent);
-    EXPECT(!well || holds(link.target.bytes(), seed));
-    return well;
-}
+    void await_loss() { lost_.acquire(); }
 
-void expect_fatal_event(const Rig& rig) {
-    ibv_async_event event{};
-    do {
-        EXPECT(is_readable(rig.context->async_fd, patience));
-        EXPECT_OK(ibv_get_async_event(rig.context, &event));
-        ibv_ack_async_event(&event);
-    } while (event.event_type != IBV_EVENT_DEVICE_FATAL);
-}
+    void commit(hw::FaultKind kind, u64 amount) const {
+        const hw::SetFault command{.fault = {.kind = kind, .amount = amount}};
+        nohca::le32 reply{};
+        EXPECT_OK(nohcadv_diagnose(rig_.context, nohca::raw(hw::Opcode::set_fault), &command,
+                                   sizeof(command), &reply, sizeof(reply)));
+    }
+
+    void silence() const {
+        commit(hw::FaultKind::mailbox_timeout, 1);
+        EXPECT(!ibv_alloc_pd(rig_.context));
+    }
+
+private:
+    Rig rig_;
+    std::binary_semaphore started_{0};
+    std::binary_semaphore lost_{0};
+    std::binary_semaphore released_{0};
+    std::jthread io_;
+    std::jthread verbs_;
+};
 
 } // namespace
 
-PROGRAM(prepare_disk) {
-    const int disk = open_disk();
-    const Memory buffer(block);
-    for (u32 index = 0; index < blocks; ++index)
-        EXPECT(store(disk, buffer, index, index));
-}
-
-/// Says "running" once all is under way, and "lost" once the device is. It then holds on to all
-/// that it has until SIGUSR1, by when nothing may have written to its memory.
+/// Says "running" once all is under way, and "lost" once the device is. SIGUSR1 then ends it.
 PROGRAM(endure) {
     sigset_t go_on{};
     sigaddset(&go_on, SIGUSR1);
     sigprocmask(SIG_BLOCK, &go_on, nullptr);
-    {
-        const Link link(rig);
-        std::binary_semaphore started(0);
-        std::jthread io;
-        if (!argument("disk", "").empty()) {
-            io = std::jthread(keep_disk_busy, open_disk(), std::ref(started));
-            started.acquire();
-        }
-        EXPECT(moves_data(link, 0));
-        std::puts("running");
-        for (u64 seed = 1; moves_data(link, seed); ++seed)
-            sleep_for(number_argument("pause_us", 0) * microsecond);
-        expect_fatal_event(rig);
-
-        constexpr u64 untouched = ~u64{0};
-        fill(link.target.bytes(), untouched - 1);
-        run(link.from, link.work(IBV_WR_RDMA_WRITE, 8), IBV_WC_WR_FLUSH_ERR);
-        std::puts("lost");
-        int signal = 0;
-        sigwait(&go_on, &signal);
-        EXPECT(holds(link.target.bytes(), untouched - 1));
-        expect_empty(link.sent);
-    }
+    endure(
+        rig, number_argument("pause_us", 0) * microsecond, [] { std::puts("running"); },
+        [&] {
+            std::puts("lost");
+            int signal = 0;
+            sigwait(&go_on, &signal);
+        });
     // A device that is gone has no counters to look for leaks in.
     rig.pd.reset();
     rig.context.reset();
     std::_Exit(0);
+}
+
+/// Outlives one device after another, taking orders line by line. It does a shell's work itself,
+/// because the debug kernel takes longer to start a few programs than to recover a device.
+PROGRAM(survive) {
+    rig.pd.reset();
+    rig.context.reset();
+    const auto open_disk = [] { return connect_disk(argument("target"), argument("nqn")); };
+    prepare(open_disk());
+
+    std::optional<Life> life;
+    u32 done = 0;
+    for (std::string line; std::getline(std::cin, line); std::printf("done %u.\n", ++done)) {
+        trying("%s", line.c_str());
+        std::string order, path, text;
+        std::istringstream(line) >> order >> path >> text;
+        if (order == "start") {
+            bring_up(argument("address"));
+            life.reset();
+            life.emplace(open_disk());
+        } else if (order == "write") {
+            write_file(path, text);
+        } else if (life && order == "await-loss") {
+            life->await_loss();
+        } else if (life && order == "fail") {
+            life->commit(hw::FaultKind::fatal, 20);
+        } else if (life && order == "silence") {
+            life->silence();
+        } else {
+            fail("a known order");
+        }
+    }
+    fail("a signal to end it");
 }
 
 } // namespace checks
