@@ -7,6 +7,7 @@
 #include "port.hpp"
 #include "scheduler.hpp"
 #include "steering.hpp"
+#include "train.hpp"
 
 namespace nohca::firmware {
 
@@ -53,6 +54,7 @@ struct Adapter : Pinned {
     SendDescriptor descriptor;
     Pieces outbound;
     Pieces inbound;
+    Train train;
     std::array<std::byte, limits::frame> frame; ///< on its way out
 
     Faults faults;

@@ -58,10 +58,13 @@ enum class BurstFlag : u8 {
     solicited = 1 << 4,
 };
 
-/// Consecutive packets of one message. A packet from a wire is a burst of one.
+/// Consecutive packets of one message, or a train. A packet from a wire is a burst of one.
 struct Burst {
     const Route* route;
     Gather payload;
+    /// Makes it a train: packet i is a whole RC write of payload[i], which is not empty, to
+    /// train[i]. All have `key`; `address` and `total_length` are those of the first.
+    const u64* train;
     u32 length;  ///< of the payload
     u32 packets; ///< each but the last carries `mtu` bytes
     u32 mtu;
@@ -89,6 +92,30 @@ struct Burst {
 
     bool first() const { return flags.has(BurstFlag::first); }
     bool last() const { return flags.has(BurstFlag::last); }
+
+    /// The payload of the first `count` packets.
+    u32 bytes_in(u32 count) const {
+        if (count == packets)
+            return length;
+        if (!train)
+            return count * mtu;
+        size_t bytes = 0;
+        for (const Bytes piece : payload.first(count))
+            bytes += piece.size();
+        return static_cast<u32>(bytes);
+    }
+
+    /// One write of a train, as a burst of its own.
+    Burst car(u32 index) const {
+        Burst single = *this;
+        single.train = nullptr;
+        single.payload = payload.subspan(index, 1);
+        single.length = single.total_length = static_cast<u32>(payload[index].size());
+        single.packets = 1;
+        single.psn = psn + index;
+        single.address = train[index];
+        return single;
+    }
 };
 
 /// Reads a gather list from front to back. The caller stays within its length.

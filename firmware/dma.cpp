@@ -12,23 +12,11 @@ bool is_page_shift(u8 shift) {
     return shift >= hw::min_page_shift && shift <= hw::max_page_shift;
 }
 
-[[gnu::noinline]] void copy_in_runs(GatherReader& source, Bytes first, Bytes second) {
-    source.copy_to(first);
-    source.copy_to(second);
-}
-
 template <class Word>
-void fill_ending_with(Bytes target, GatherReader& source) {
+void fill_ending_with(Bytes target, const std::byte* source) {
     const size_t body = target.size() - sizeof(Word);
-    const Bytes run = source.take(target.size());
-    Word last;
-    if (run.size() == target.size()) [[likely]] {
-        last = load_from<Word>(run.data() + body);
-        __builtin_memmove(target.data(), run.data(), body);
-    } else {
-        source.put_back(run);
-        copy_in_runs(source, target.first(body), bytes_of(last));
-    }
+    const auto last = load_from<Word>(source + body);
+    __builtin_memmove(target.data(), source, body);
     __atomic_store_n(reinterpret_cast<Word*>(target.last(sizeof(Word)).data()), last,
                      __ATOMIC_RELEASE);
 }
@@ -122,6 +110,18 @@ bool PageMap::fetch(Board& board, u64 offset, Bytes copy) const {
 }
 
 void fill_last(Bytes target, GatherReader& source) {
+    const Bytes run = source.take(target.size());
+    if (run.size() == target.size()) [[likely]]
+        return fill_last(target, run.data());
+    source.put_back(run);
+    std::array<std::byte, sizeof(u64)> word;
+    const size_t tail = std::min(target.size(), word.size());
+    source.copy_to(target.first(target.size() - tail));
+    source.copy_to(std::span(word).first(tail));
+    fill_last(target.last(tail), word.data());
+}
+
+void fill_last(Bytes target, const std::byte* source) {
     const auto end = reinterpret_cast<std::uintptr_t>(target.data() + target.size());
     if (target.size() >= sizeof(u64) && end % sizeof(u64) == 0)
         fill_ending_with<u64>(target, source);

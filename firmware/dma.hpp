@@ -73,6 +73,7 @@ private:
 /// Fills a run that is not empty. Its last byte is stored after all others, and with its whole
 /// word if that is aligned.
 void fill_last(Bytes target, GatherReader& source);
+void fill_last(Bytes target, const std::byte* source);
 
 /// One burst's worth of host memory, mapped.
 class Pieces {

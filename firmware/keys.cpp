@@ -34,6 +34,11 @@ Outcome<PageMap> pages_for(Board& board, const Pd& pd, const hw::CreateKey& comm
     return refuse(hw::Status::unsupported, hw::Detail::attribute);
 }
 
+DmaDirection direction_of(const Use& use) {
+    return use.access.without(Access::remote_read).empty() ? DmaDirection::read
+                                                           : DmaDirection::write;
+}
+
 } // namespace
 
 KeyScrambler::KeyScrambler(Board& board) : secret_(board.random() & mask) {
@@ -172,8 +177,7 @@ Checked<> Keys::map(hw::Key key, u64 address, u32 length, const Use& use, Pieces
     if (length == 0)
         return {};
     const Entry* entry = NOHCA_TRY(find_one(key, address, length, use));
-    const DmaDirection direction =
-        use.access.without(Access::remote_read).empty() ? DmaDirection::read : DmaDirection::write;
+    const DmaDirection direction = direction_of(use);
 
     u64 offset = address - entry->iova;
     if (entry->kind == KeyKind::region && entry->pages.in_one_page(offset, length)) [[likely]] {
@@ -186,6 +190,24 @@ Checked<> Keys::map(hw::Key key, u64 address, u32 length, const Use& use, Pieces
     if (!check_ranges(*entry, use))
         return miss(Cause::broken_range, key, use, address, length);
     return map_indirect(*entry, offset, length, direction, into);
+}
+
+Keys::Cursor Keys::cursor(hw::Key key, const Use& use) const {
+    const Entry* entry = table_.find(scrambler_.number_in(key));
+    const bool usable = entry && (entry->kind == KeyKind::region || entry->kind == KeyKind::fast) &&
+                        find_one(key, entry->iova, 0, use);
+    return {board_, key, usable ? entry : nullptr, direction_of(use)};
+}
+
+void Keys::Cursor::move_to(u64 address) {
+    constexpr u64 reach = 2 * hw::bytes_in(hw::Mtu::bytes_4096);
+    start_ = address;
+    run_ = {};
+    if (!entry_ || !entry_->covers(address, 1))
+        return;
+    const u64 offset = address - entry_->iova;
+    const auto extent = entry_->pages.extent(offset, std::min(entry_->length - offset, reach));
+    run_ = board_->map(extent.address, extent.length, direction_);
 }
 
 Checked<> Keys::map_runs(const Entry* entry, u64 offset, u32 length, DmaDirection direction,

@@ -54,7 +54,39 @@ private:
 };
 
 class Keys : Pinned {
+    struct Entry;
+
 public:
+    /// Many small accesses with one key, which is checked once. It remembers its latest
+    /// translation, so it must not outlive the call into the firmware, nor a change of keys.
+    class Cursor {
+    public:
+        hw::Key key() const { return key_; }
+
+        /// Null unless all of the range, which is not empty, is allowed and lies in one piece.
+        /// Keys::map then does the job, or says why not.
+        std::byte* at(u64 address, u32 length) {
+            if (address - start_ >= run_.size())
+                move_to(address);
+            const u64 offset = address - start_;
+            return length <= run_.size() - offset ? run_.data() + offset : nullptr;
+        }
+
+    private:
+        friend Keys;
+
+        Cursor(Board& board, hw::Key key, const Entry* entry, DmaDirection direction)
+            : board_(&board), entry_(entry), key_(key), direction_(direction) {}
+        void move_to(u64 address);
+
+        Board* board_;
+        const Entry* entry_;
+        hw::Key key_;
+        DmaDirection direction_;
+        u64 start_ = 0;
+        Bytes run_;
+    };
+
     explicit Keys(Board& board) : board_(board), scrambler_(board), table_(board) {}
     ~Keys();
 
@@ -74,6 +106,8 @@ public:
     /// Maps `length` bytes that start `offset` bytes into the list, which has to hold them.
     Checked<> map(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,
                   Pieces& into) const;
+
+    Cursor cursor(hw::Key key, const Use& use) const;
 
     /// Copies as many bytes as were mapped for writing. Programs poll the end of a message, so its
     /// last byte is stored after all others.

@@ -194,8 +194,7 @@ u32 Port::transmit(const Burst& burst) {
     if (taken == 0)
         return 0;
     adapter_.counters.add(Counter::tx_packets, taken);
-    adapter_.counters.add(Counter::tx_bytes,
-                          taken == burst.packets ? burst.length : taken * burst.mtu);
+    adapter_.counters.add(Counter::tx_bytes, burst.bytes_in(taken));
     if (burst.destination_qp == hw::QpNum::multicast)
         deliver(burst);
     return taken;

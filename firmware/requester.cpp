@@ -64,8 +64,17 @@ Turn Requester::run() {
 
 Requester::Step Requester::step() {
     const bool fresh = cursor_ == admitted_;
-    if (fresh && !admit())
-        return Step::waiting;
+    if (fresh) {
+        if (!can_admit())
+            return Step::waiting;
+        if (ring_.posted() - admitted_ > 1 && qp_.type == hw::QpType::rc &&
+            !adapter_.faults.any()) {
+            if (const std::optional<Step> result = transmit_train())
+                return *result;
+        }
+        if (!admit())
+            return Step::waiting;
+    }
 
     Pending& request = pending_.wrapped(cursor_);
     if (request.status == CompletionStatus::success && request.packets != 0) {
@@ -82,16 +91,15 @@ Requester::Step Requester::step() {
     return Step::done;
 }
 
-bool Requester::admit() {
+bool Requester::can_admit() {
     if (halted_ || qp_.state() != hw::QpState::rts || admitted_ - completed_ == pending_.size())
         return false;
-    if (admitted_ == ring_.posted()) {
-        if (!ring_.refresh(completed_)) [[unlikely]]
-            qp_.fail_queue({Cause::broken_ring});
-        if (admitted_ == ring_.posted())
-            return false;
-    }
+    if (admitted_ == ring_.posted() && !ring_.refresh(completed_)) [[unlikely]]
+        qp_.fail_queue({Cause::broken_ring});
+    return admitted_ != ring_.posted();
+}
 
+bool Requester::admit() {
     SendDescriptor& descriptor = adapter_.descriptor;
     const hw::SendHeader& header = descriptor.header();
     Checked<> verdict = descriptor.fetch(ring_, admitted_, qp_.type);
@@ -340,21 +348,23 @@ void Requester::retire() {
         qp_.check_drained();
 }
 
-bool Requester::complete(const Pending& request, ConstBytes payload) {
+void Requester::complete(const Pending& request, ConstBytes payload) {
     const u32 index = completed_++;
     if (cursor_ == index)
         ++cursor_;
     fetches_ -= hw::fetches(request.opcode) ? 1 : 0;
-    if (!request.signalled && request.status == CompletionStatus::success)
-        return true;
+    if (request.signalled || request.status != CompletionStatus::success)
+        report(request, index, payload);
+}
 
+void Requester::report(const Pending& request, u32 index, ConstBytes payload) {
     hw::Completion completion{.byte_count = request.length,
                               .index = static_cast<u16>(index),
                               .opcode = hw::completion_of(request.opcode),
                               .status = request.status,
                               .cause = request.cause};
     completion.flags.set(hw::CompletionFlag::payload, !payload.empty());
-    return qp_.complete_send(completion, payload);
+    qp_.complete_send(completion, payload);
 }
 
 Turn Requester::flush(u32 most) {

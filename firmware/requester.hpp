@@ -78,6 +78,7 @@ private:
 
     bool is_connected() const;
     Step step();
+    bool can_admit();
     bool admit();
     bool must_wait(const hw::SendHeader& header) const;
     Checked<> vet(const SendDescriptor& descriptor) const;
@@ -87,6 +88,9 @@ private:
     Checked<Step> transmit_data(const Pending& request, u32 sent, u32 room);
     Checked<Step> transmit_fetch(const Pending& request, u32 sent, u32 room);
     Step advance_cursor(const Pending& request, u32 packets);
+    // In requester_trains.cpp
+    [[gnu::noinline]] std::optional<Step> transmit_train();
+    void couple(Burst& burst, u32 most);
     // In requester_frames.cpp
     [[gnu::noinline]] Checked<Step> transmit_frame(const Pending& request);
     Checked<Step> transmit_segments(const Pending& request);
@@ -97,7 +101,8 @@ private:
     [[gnu::cold, gnu::noinline]] void condemn(Pending& request, Cause cause);
     [[gnu::cold]] hw::Incident failure_of(const Pending& request, const hw::Finding& finding) const;
     void retire();
-    bool complete(const Pending& request, ConstBytes payload = {});
+    void complete(const Pending& request, ConstBytes payload = {});
+    [[gnu::noinline]] void report(const Pending& request, u32 index, ConstBytes payload);
 
     void receive_acknowledge(const Burst& response);
     void receive_data(const Burst& response);

@@ -143,13 +143,14 @@ bool Requester::acknowledge_before(hw::Psn psn) {
         if (hw::fetches(request.opcode))
             return false;
         const u32 left = request.packets - distance(request.first_psn, unacked_);
-        acknowledge(std::min(left, distance(unacked_, psn)));
+        const bool all_at_once = fetches_ == 0 && !halted_;
+        acknowledge(std::min(all_at_once ? hw::psn_mask : left, distance(unacked_, psn)));
         retire();
     }
     return true;
 }
 
-/// Takes the next packets of the oldest request as delivered.
+/// Takes the next packets as delivered.
 void Requester::acknowledge(u32 packets) {
     window_.acknowledged(unacked_, packets, adapter_.board.now());
     // An answer to the first attempt can overtake the second.

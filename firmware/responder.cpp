@@ -30,6 +30,24 @@ void Responder::receive_reliable(const Burst& request) {
 
     strayed_.reset();
     not_ready_ = false;
+    if (request.train)
+        receive_train(request);
+    else
+        receive_in_order(request);
+}
+
+void Responder::receive_train(const Burst& train) {
+    u32 done = execute_train(train);
+    if (done != 0) {
+        expected_ = expected_ + done;
+        msn_ += done;
+        replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+    }
+    for (; done != train.packets && qp_.receiving() && expected_ == train.psn + done; ++done)
+        receive_in_order(train.car(done));
+}
+
+void Responder::receive_in_order(const Burst& request) {
     const Verdict verdict = execute(request);
     if (!verdict) [[unlikely]]
         return refuse(request, verdict.error());

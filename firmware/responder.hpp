@@ -53,6 +53,8 @@ private:
         u32 received;
     };
 
+    void receive_in_order(const Burst& request);
+    [[gnu::noinline]] void receive_train(const Burst& train);
     void receive_out_of_order(u32 ahead);
     void receive_duplicate(const Burst& request);
     Verdict execute(const Burst& request);
@@ -79,6 +81,7 @@ private:
 
     Verdict execute_send(const Burst& request, Message& message);
     Verdict execute_write(const Burst& request, Message& message);
+    u32 execute_train(const Burst& train);
     Verdict claim();
     Verdict map_receive(u32 offset, u32 length);
     Verdict deliver_alone(Bytes header, Gather payload, u32 length);

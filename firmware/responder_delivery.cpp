@@ -113,6 +113,24 @@ Responder::Verdict Responder::execute_write(const Burst& request, Message& messa
     return {};
 }
 
+/// Returns how many writes it did. It stops at the first that needs a closer look.
+u32 Responder::execute_train(const Burst& train) {
+    if (message_ || !check_right(Access::remote_write))
+        return 0;
+    Keys::Cursor target = adapter_.keys.cursor(train.key, qp_.use(Access::remote_write));
+    const u32 mtu = qp_.mtu();
+    const u64* address = train.train;
+    for (const Bytes payload : train.payload) {
+        const auto length = static_cast<u32>(payload.size());
+        std::byte* place = length <= mtu ? target.at(*address, length) : nullptr;
+        if (!place)
+            break;
+        fill_last({place, length}, payload.data());
+        ++address;
+    }
+    return static_cast<u32>(address - train.train);
+}
+
 /// A QP of the kernel's that anyone on the network can reach must survive a message that is too
 /// long, and keeps its receive for the next.
 bool Responder::is_fatal_alone(Complaint complaint) const {

@@ -37,11 +37,21 @@ public:
         return exists() ? map_object<Record>(*board_, record_, DmaDirection::write) : nullptr;
     }
 
-    /// The start of an entry. The stride is a multiple of sizeof(T), so it lies in one page.
+    /// The start of an entry. T has to fit the stride's alignment, so it lies in one page.
     template <class T>
     T* entry(u32 index, DmaDirection direction) const {
         return map_object<T>(*board_, memory_->address_of(offset_ + shape_.offset_of(index)),
                              direction);
+    }
+
+    /// A part of an entry, to be read in place. Null unless it is within the entry, and in one
+    /// page.
+    std::byte* map(u32 index, u32 skip, u32 length) const {
+        const u64 offset = offset_ + shape_.offset_of(index) + skip;
+        if (length > stride() - skip || !memory_->in_one_page(offset, length))
+            return nullptr;
+        const Bytes part = board_->map(memory_->address_of(offset), length, DmaDirection::read);
+        return part.size() == length ? part.data() : nullptr;
     }
 
     bool fetch(u32 index, u32 skip, Bytes copy) const {

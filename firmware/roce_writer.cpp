@@ -26,12 +26,20 @@ constexpr auto codes = [] {
 /// One packet of a burst, before it is written.
 struct Plan {
     Plan(const Burst& burst, u32 index) : ends_burst(index + 1 == burst.packets) {
-        if (ends_burst && burst.last())
+        if (burst.train) {
             flags = burst.flags;
-        flags.set(BurstFlag::first, index == 0 && burst.first());
+            address = burst.train[index];
+            length = total_length = static_cast<u32>(burst.payload[index].size());
+        } else {
+            if (ends_burst && burst.last())
+                flags = burst.flags;
+            flags.set(BurstFlag::first, index == 0 && burst.first());
+            address = burst.address;
+            total_length = burst.total_length;
+            length = ends_burst ? burst.length - index * burst.mtu : burst.mtu;
+        }
         code = codes[raw(burst.operation)][(flags & opcode_flags).bits()];
         parts = parts_of(burst.service, opcodes[code].value_or(Opcode{}));
-        length = ends_burst ? burst.length - index * burst.mtu : burst.mtu;
     }
 
     u32 padding() const { return -length % 4; }
@@ -46,6 +54,8 @@ struct Plan {
     u8 code;
     Flags<Part> parts;
     u32 length;
+    u32 total_length;
+    u64 address;
 };
 
 template <class T>
@@ -102,7 +112,8 @@ std::byte* put_link_header(std::byte* at, const Route& route) {
     return put(at, VlanTag{control, type});
 }
 
-std::byte* put_extensions(std::byte* at, const Burst& burst, Flags<Part> parts) {
+std::byte* put_extensions(std::byte* at, const Burst& burst, const Plan& plan) {
+    const Flags<Part> parts = plan.parts;
     if (parts.has(Part::deth))
         at = put(at, Deth{burst.qkey, raw(burst.source_qp) & low_24_bits});
     if (parts.has(Part::xrceth))
@@ -110,7 +121,7 @@ std::byte* put_extensions(std::byte* at, const Burst& burst, Flags<Part> parts) 
     if (parts.has(Part::feth))
         at = put(at, Feth{u32{burst.selectivity} << Feth::selectivity_shift | burst.placement});
     if (parts.has(Part::reth))
-        at = put(at, Reth{burst.address, raw(burst.key), burst.total_length});
+        at = put(at, Reth{plan.address, raw(burst.key), plan.total_length});
     if (parts.has(Part::atomic_eth))
         at = put(at, AtomicEth{burst.address, raw(burst.key), burst.operand, burst.compare});
     if (parts.has(Part::aeth))
@@ -129,7 +140,7 @@ std::byte* put_extensions(std::byte* at, const Burst& burst, Flags<Part> parts) 
 template <class IpHeader>
 void put_packet(std::byte* start, const Headers<IpHeader>& headers, const Burst& burst,
                 const Plan& plan, GatherReader& payload) {
-    std::byte* at = put_extensions(put(start, headers.invariant()), burst, plan.parts);
+    std::byte* at = put_extensions(put(start, headers.invariant()), burst, plan);
     payload.copy_to({at, plan.length});
     at += plan.length;
     put(at, u32{0}); // the padding; the ICRC covers up what is too much
