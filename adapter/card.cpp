@@ -14,7 +14,8 @@ namespace nohca::adapter {
 Card::Card(std::string name, const hw::Mac& mac, const Clock& clock, fabric::Switch& fabric,
            size_t quota, pci::Messages messages)
     : clock_(clock), fabric_(fabric), quota_left_(quota),
-      function_(device_, std::move(name), messages), device_(*this, {.mac = mac}) {
+      function_(device_, std::move(name), messages),
+      device_(*this, {.mac = mac, .entropy = arc4random()}) {
     fabric_.attach(*this, mac);
 }
 

@@ -13,10 +13,12 @@ namespace {
 
 constexpr u8 max_doorbell_shift = 16;
 constexpr u32 timers_per_poll = 256;
+constexpr u32 first_qps = 1'000'000;
 
 } // namespace
 
-Device::Device(Board& board, const Identity& identity) : board_(board), identity_(identity) {}
+Device::Device(Board& board, const Identity& identity)
+    : board_(board), identity_(identity), next_qp_(identity.entropy % first_qps) {}
 
 Device::~Device() {
     reset();
@@ -96,7 +98,7 @@ void Device::reset() {
     state_ = DeviceState::reset;
     if (!adapter_)
         return;
-    // A peer's connection manager remembers old QP numbers for a while, and refuses them as stale.
+    // See Identity::entropy.
     next_qp_ = adapter_->qps.next_number();
     destroy(board_, std::exchange(adapter_, nullptr));
 }

@@ -17,6 +17,9 @@ struct Identity {
     bool ethernet = true;  ///< false where the host's own interface carries the other frames
     bool heartbeat = true; ///< false where the adapter cannot die alone
     bool polls = true;
+    /// A peer's connection manager remembers QP numbers for a while, and refuses them as stale.
+    /// So a board that can be started again gives a random number, which picks the first.
+    u32 entropy = 0;
 };
 
 enum class Activity : u8 {
@@ -107,7 +110,7 @@ private:
     u32 commands_posted_ = 0;
     u32 commands_run_ = 0;
     u32 heartbeats_ = 0;
-    u32 next_qp_ = 0;
+    u32 next_qp_;
     Time heartbeat_due_ = never;
     Watch watch_{200 * microsecond};
     bool link_up_ = true;

@@ -127,5 +127,11 @@ TEST_F(Traffic, AServerStoppedInMidCopyWritesNothingAfterTheLease) {
     }
 }
 
+TEST_F(Traffic, AdaptersThatStartAnewDoNotAllBeginWithOneQpNumber) {
+    serve({directory / "a", directory / "b", directory / "c"});
+    connect();
+    EXPECT_FALSE(a->qp() == b->qp() && b->qp() == Guest(directory / "c", 3).qp());
+}
+
 } // namespace
 } // namespace nohca::test

@@ -12,7 +12,11 @@ namespace nohca::soft {
 class KernelBoard : public firmware::Board, Pinned {
 public:
     KernelBoard(nohca_soft* soft, const hw::Mac& mac)
-        : soft_(soft), device_(*this, {.mac = mac, .ethernet = false, .heartbeat = false}) {}
+        : soft_(soft),
+          device_(
+              *this,
+              {.mac = mac, .ethernet = false, .heartbeat = false, .entropy = nohca_soft_random()}) {
+    }
 
     u32 read_register(u32 offset);
     void write_register(u32 offset, u32 value);
