@@ -72,7 +72,8 @@ struct Burst {
     Service service;
     Operation operation;
     Flags<BurstFlag> flags;
-    u8 syndrome; ///< AETH
+    bool patient; ///< it neither ends its message nor asks for an acknowledgement
+    u8 syndrome;  ///< AETH
     u16 pkey;
     hw::QpNum destination_qp;
     hw::Psn psn; ///< of the first packet

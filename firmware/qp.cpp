@@ -59,6 +59,10 @@ void Qp::announce_receives_awake() const {
 }
 
 bool Qp::fall_asleep() {
+    if (responder_.settle()) [[unlikely]] {
+        adapter_.scheduler.wake(*this);
+        return false;
+    }
     const bool flushing = state() == QpState::error;
     if (adapter_.identity.polls) {
         // Even, never zero, and not the value for which the host last woke the queue.

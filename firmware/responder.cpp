@@ -16,7 +16,7 @@ void Responder::reset() {
     strayed_.reset();
     expected_ = hw::Psn{};
     msn_ = 0;
-    last_wqe_reported_ = false;
+    unsettled_ = last_wqe_reported_ = false;
 }
 
 void Responder::receive_reliable(const Burst& request) {
@@ -29,7 +29,7 @@ void Responder::receive_reliable(const Burst& request) {
     }
 
     strayed_.reset();
-    not_ready_ = false;
+    not_ready_ = unsettled_ = false;
     if (request.train)
         receive_train(request);
     else
@@ -51,8 +51,17 @@ void Responder::receive_in_order(const Burst& request) {
     const Verdict verdict = execute(request);
     if (!verdict) [[unlikely]]
         return refuse(request, verdict.error());
-    if (request.operation == Operation::send || request.operation == Operation::write)
+    if (request.patient && !replies.owes_acknowledgement())
+        unsettled_ = true;
+    else if (request.operation == Operation::send || request.operation == Operation::write)
         replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+}
+
+bool Responder::settle() {
+    if (!std::exchange(unsettled_, false) || replies.owes_acknowledgement() || !qp_.receiving())
+        return false;
+    replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+    return true;
 }
 
 void Responder::receive_out_of_order(u32 ahead) {

@@ -26,6 +26,8 @@ public:
     // The order of requests, in responder.cpp
     void receive_reliable(const Burst& request);
     void receive_unreliable(const Burst& request);
+    /// Acknowledges what has not asked for it, before the QP sleeps. False if there is nothing.
+    bool settle();
 
     // Messages that stand alone, in responder_delivery.cpp
     void receive_datagram(const Burst& datagram);
@@ -103,6 +105,7 @@ private:
     /// Set while the peer has been told to go back: how far ahead its last packet was.
     std::optional<u32> strayed_;
     bool not_ready_ = false; ///< the latest request in order got an RNR NAK
+    bool unsettled_ = false; ///< the latest request in order has got no acknowledgement
     bool last_wqe_reported_ = false;
 };
 

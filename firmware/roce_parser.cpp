@@ -196,6 +196,7 @@ std::expected<void, Reject> Packet::parse_transport(ConstBytes transport) {
               .destination_qp = hw::QpNum{bth.congestion_and_qp & low_24_bits},
               .psn = hw::Psn{bth.ack_and_psn & low_24_bits}};
     burst_.flags.set(BurstFlag::solicited, burst_.last() && (bth.flags & Bth::solicited) != 0);
+    burst_.patient = !burst_.last() && (bth.ack_and_psn & Bth::ack_request) == 0;
     take_extensions(transport, parts, burst_);
     // A gather list has one type for both directions. Receivers only read it.
     payload_ = {const_cast<std::byte*>(transport.data()), length};
