@@ -10,7 +10,6 @@ namespace nohca::adapter {
 namespace {
 
 using firmware::microsecond;
-using firmware::millisecond;
 
 /// How long firmware watches a queue after its last work, when the server has a core to itself.
 constexpr Time watch_time = 200 * microsecond;
@@ -81,14 +80,20 @@ bool Server::round() {
         again |= activity != firmware::Activity::asleep;
         if (activity == firmware::Activity::watching)
             watching_since_ = std::min(watching_since_, clock_.now());
+        // A wire stands for many adapters, so it gets as many turns as those here do together.
+        if (activity == firmware::Activity::busy && on_wire() && slot != slots_.back())
+            serve_wires(true);
     }
-    if (uplinks_.service()) {
-        last_wire_traffic_ = clock_.now();
-        again = true;
-    }
-    again |= fabric_.run();
+    again |= serve_wires(false);
     return again ||
            std::ranges::any_of(slots_, [](auto& slot) { return slot->card.device().has_work(); });
+}
+
+bool Server::serve_wires(bool eager) {
+    const bool moved = uplinks_.service(eager);
+    if (moved)
+        last_wire_traffic_ = clock_.now();
+    return fabric_.run() || moved;
 }
 
 void Server::spin() {
@@ -100,8 +105,7 @@ void Server::spin() {
         if (std::exchange(preemptions_, count) != count)
             contention_.lost(now - before, now);
     }
-    const bool on_wire = now - last_wire_traffic_ < millisecond;
-    if (now - last_look_ >= (on_wire ? wire_look_interval : look_interval)) {
+    if (now - last_look_ >= (on_wire() ? wire_look_interval : look_interval)) {
         last_look_ = now;
         poller_.dispatch(0);
     }

@@ -33,6 +33,8 @@ private:
     };
 
     bool round();
+    bool serve_wires(bool eager);
+    bool on_wire() const { return clock_.now() - last_wire_traffic_ < firmware::millisecond; }
     void spin();
     void sleep();
     void set_spinning(bool spinning);

@@ -8,9 +8,11 @@ Link::Link(os::Descriptor descriptor, fabric::Switch& fabric, os::Poller& poller
     : descriptor_(std::move(descriptor)), port_(fabric, {}),
       watch_(poller, descriptor_.get(), [this](u32 events) { on_ready(events); }) {}
 
-bool Link::service() {
+bool Link::service(bool eager) {
     const auto moved = [this] { return port_.counters().frames_in + port_.counters().frames_out; };
     const u64 before = moved();
+    if (eager)
+        on_ready(EPOLLIN | EPOLLOUT);
     if (in_ == Flow::blocked)
         in_ = offer();
     while (out_ == Flow::open && port_.has_outgoing())

@@ -12,7 +12,8 @@ public:
     virtual ~Link() = default;
 
     /// Writes what is staged, and offers again what the switch refused. True if frames moved.
-    bool service();
+    /// When `eager`, it reads and writes without waiting for the poller to say that it can.
+    bool service(bool eager);
 
     /// Why the wire is gone, once it is.
     const std::optional<std::string>& end() const { return end_; }

@@ -60,10 +60,10 @@ void Uplinks::retry_later(Dialled& dialled, const std::string& reason) {
     dialled.retry_at = fabric_.now() + dialled.pause;
 }
 
-bool Uplinks::service_links() {
+bool Uplinks::service_links(bool eager) {
     bool moved = false;
     for (const Peer& peer : peers_) {
-        moved |= peer.link->service();
+        moved |= peer.link->service(eager);
         if (peer.link->end())
             spdlog::info("{}: a link ended: {}", peer.name, *peer.link->end());
     }
@@ -77,7 +77,7 @@ bool Uplinks::service_links() {
                 dial(dialled);
             continue;
         }
-        moved |= link->service();
+        moved |= link->service(eager);
         if (link->end()) {
             if (link->port().counters().frames_in > 0)
                 dialled.pause = 0;

@@ -22,8 +22,10 @@ public:
     void connect(std::vector<os::Address> addresses);
     void tap(const std::string& name);
 
-    /// True if frames moved, or a wire went.
-    bool service() { return (!peers_.empty() || !dialled_.empty()) && service_links(); }
+    /// True if frames moved, or a wire went. See Link::service.
+    bool service(bool eager = false) {
+        return (!peers_.empty() || !dialled_.empty()) && service_links(eager);
+    }
     Time next_deadline() const;
 
     struct Wire {
@@ -52,7 +54,7 @@ private:
         Time pause = 0; ///< before that try; 0 after a link that worked
     };
 
-    bool service_links();
+    bool service_links(bool eager);
     void accept(const os::Listener& listener);
     void dial(Dialled& dialled);
     void retry_later(Dialled& dialled, const std::string& reason);
