@@ -75,10 +75,13 @@ Flow::Flow(Random& random, End requester, End responder, u32 mtu)
       sends_(requester.qp.send_cq(), random.chance(0.5)),
       receives_(responder.qp.receive_cq(), random.chance(0.5)),
       longest_pause_(random.pick<Time>({0, 5, 100}) * microsecond) {
+    // Mostly small writes, so that trains form.
+    const double small_writes = random.pick({0.0, 0.0, 0.0, 0.9});
     u32 local_size = 1;
     u32 inbox_size = 1;
     for (u32 count = random.between(1, 60); count != 0; --count) {
-        const Request& request = requests_.emplace_back(draw(mtu));
+        const Request& request =
+            requests_.emplace_back(random.chance(small_writes) ? draw_small_write(mtu) : draw(mtu));
         local_size += request.length;
         inbox_size += request.room;
     }
@@ -103,8 +106,10 @@ Flow::Flow(Random& random, End requester, End responder, u32 mtu)
                 valid ? Send{.opcode = Op::local_invalidate, .remote = validate.remote} : validate;
             valid = !valid;
         } else {
-            send.sges = hw::is_atomic(send.opcode)
-                            ? std::vector{local_->sge(std::exchange(local_size, local_size + 8), 8)}
+            const u32 length = request.length;
+            send.sges = hw::is_atomic(send.opcode) || (length != 0 && random.chance(small_writes))
+                            ? std::vector{local_->sge(
+                                  std::exchange(local_size, local_size + length), length)}
                             : draw_sges(*local_, local_size, request.length);
         }
         if (send.opcode == Op::send_invalidate) {
@@ -126,6 +131,13 @@ u32 Flow::draw_length(u32 mtu) {
     return random_.pick({random_.below(2), random_.below(80), random_.below(80),
                          mtu * random_.between(1, 3) + random_.below(3) - 1,
                          random_.below(std::min(8 * mtu, 12'000U))});
+}
+
+Flow::Request Flow::draw_small_write(u32 mtu) {
+    Request request{.send = {.opcode = Op::write}};
+    request.length = random_.between(1, random_.pick({80U, mtu + 1}));
+    request.offset = random_.below(2 * page_size);
+    return request;
 }
 
 Flow::Request Flow::draw(u32 mtu) {

@@ -47,6 +47,7 @@ private:
     };
 
     Request draw(u32 mtu);
+    Request draw_small_write(u32 mtu);
     u32 draw_length(u32 mtu);
     std::vector<Sge> draw_sges(const Region& region, u32& used, u32 length);
     void post(Request& request);
