@@ -16,7 +16,7 @@ hw::Buffer buffer(u32 offset, u64 length) {
 
 } // namespace
 
-Guest::Guest(const std::string& path, u8 number)
+Guest::Guest(const std::string& path, u8 number, u32 qps)
     : Client(path), gid_{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, number} {
     bring_up();
     mac_ = query().mac;
@@ -29,22 +29,28 @@ Guest::Guest(const std::string& path, u8 number)
                              .iova = data_offset,
                              .pd = pd_,
                              .access = rights});
-    qp_ = run(hw::CreateQp{.memory = buffer(qp_offset, shape.bytes()),
-                           .send = shape,
-                           .receive = {0, hw::receive_stride(0)},
-                           .pd = pd_,
-                           .send_cq = cq,
-                           .receive_cq = cq,
-                           .type = hw::QpType::rc});
+    for (u32 index = 0; index < qps; ++index) {
+        const u32 offset = qp_offset + index * shape.bytes();
+        hw::CreateQp command{.memory = buffer(offset, shape.bytes()),
+                             .send = shape,
+                             .receive = {0, hw::receive_stride(0)},
+                             .pd = pd_,
+                             .send_cq = cq,
+                             .receive_cq = cq,
+                             .type = hw::QpType::rc};
+        command.send_owner = index;
+        qps_.push_back({run(command), offset});
+    }
 }
 
-void Guest::connect_to(const Guest& peer) {
-    remote_key_ = peer.key_;
+void Guest::connect_to(const Guest& peer, const Pairing& pairing) {
+    Qp& qp = qps_[pairing.own];
+    qp.remote_key = peer.key_;
     hw::QpAttributes attributes{
         .path = {.destination = peer.gid_, .destination_mac = peer.mac_, .hop_limit = 64},
-        .remote_qp = peer.qp_,
+        .remote_qp = peer.qps_[pairing.peers].number,
         .access = rights,
-        .path_mtu = hw::Mtu::bytes_4096,
+        .path_mtu = pairing.mtu,
         .timeout = 16,
         .retry_count = 7,
         .max_reads_out = 16,
@@ -52,35 +58,41 @@ void Guest::connect_to(const Guest& peer) {
     for (const hw::QpState next : {hw::QpState::init, hw::QpState::rtr, hw::QpState::rts}) {
         const auto move =
             hw::transition(hw::QpType::rc, std::exchange(attributes.state, next), next);
-        run(hw::ModifyQp{qp_, move->required | hw::QpField::state, attributes});
+        run(hw::ModifyQp{qp.number, move->required | hw::QpField::state, attributes});
     }
 }
 
-void Guest::post_send(hw::SendOpcode opcode, size_t local, size_t remote, u32 length) {
-    const size_t slot = qp_offset + shape.offset_of(produced_);
+void Guest::post_send(hw::SendOpcode opcode, size_t local, size_t remote, u32 length, u32 qp) {
+    Qp& queue = qps_[qp];
+    const size_t slot = queue.offset + shape.offset_of(queue.produced);
     at<hw::SendHeader>(slot) = {.opcode = opcode,
                                 .flags = hw::SendFlag::signalled,
                                 .sge_count = 1,
-                                .key = remote_key_,
+                                .key = queue.remote_key,
                                 .address = data_offset + remote};
     at<hw::Sge>(slot + sizeof(hw::SendHeader)) = {data_offset + local, length, key_};
 
-    auto& record = at<hw::WorkRecord>(qp_offset);
-    record.producer.store(++produced_);
+    auto& record = at<hw::WorkRecord>(queue.offset);
+    record.producer.store(++queue.produced);
     store_load_fence();
     const hw::Attention attention = record.attention.load();
-    if (hw::needs_wake(attention, std::exchange(last_woken_, attention)))
-        write(hw::doorbell_bar, 0, raw(hw::wake_for(qp_)), vfio::Header::no_reply);
+    if (hw::needs_wake(attention, std::exchange(queue.last_woken, attention)))
+        write(hw::doorbell_bar, 0, raw(hw::wake_for(queue.number)), vfio::Header::no_reply);
 }
 
 std::optional<hw::CompletionStatus> Guest::poll() {
+    const std::optional<hw::Completion> entry = next_completion();
+    return entry ? std::optional(entry->status) : std::nullopt;
+}
+
+std::optional<hw::Completion> Guest::next_completion() {
     auto& entry = at<hw::Completion>(cq_offset + shape.offset_of(consumed_) + shape.stride -
                                      sizeof(hw::Completion));
     if (std::atomic_ref(entry.phase).load() != hw::phase_of(consumed_, shape.depth))
         return std::nullopt;
-    const hw::CompletionStatus status = entry.status;
+    const hw::Completion copy = entry;
     at<hw::CompletionRecord>(cq_offset).consumer.store(++consumed_);
-    return status;
+    return copy;
 }
 
 hw::CompletionStatus Guest::wait() {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// A client with one reliable connection, driven through the bare hardware interface.
+// A client with reliable connections, driven through the bare hardware interface.
 #pragma once
 
 #include <nohca/hw/completion.hpp>
@@ -12,21 +12,30 @@ namespace nohca::test {
 
 class Guest : public Client {
 public:
-    Guest(const std::string& path, u8 number);
+    /// Which QP of each guest.
+    struct Pairing {
+        u32 own;
+        u32 peers;
+        hw::Mtu mtu;
+    };
 
-    void connect_to(const Guest& peer);
+    Guest(const std::string& path, u8 number, u32 qps = 1);
+
+    void connect_to(const Guest& peer, const Pairing& pairing = {0, 0, hw::Mtu::bytes_4096});
 
     /// Memory that the peer may read and write.
     Bytes data() const { return ram.bytes().subspan(data_offset); }
 
     /// Offsets are into `data()` on each side.
-    void post_send(hw::SendOpcode opcode, size_t local, size_t remote, u32 length);
+    void post_send(hw::SendOpcode opcode, size_t local, size_t remote, u32 length, u32 qp = 0);
+    /// Its `owner` says which QP it is from.
+    std::optional<hw::Completion> next_completion();
     std::optional<hw::CompletionStatus> poll();
     /// Throws if nothing completes.
     hw::CompletionStatus wait();
 
     u64 counter(hw::Counter which);
-    hw::QpNum qp() const { return qp_; }
+    hw::QpNum qp() const { return qps_[0].number; }
     /// Whether it is in the event ring, which nobody empties.
     bool got_event(hw::EventType type) const;
     /// A key for fast registration, which makes the adapter allocate a page list.
@@ -40,6 +49,14 @@ private:
     static constexpr hw::RingShape shape{256, 64};
     static constexpr hw::RingShape events{16, sizeof(hw::Event)};
 
+    struct Qp {
+        hw::QpNum number;
+        u32 offset;
+        hw::Key remote_key{};
+        u32 produced = 0;
+        hw::Attention last_woken{};
+    };
+
     template <class T>
     T& at(size_t offset) const {
         return *reinterpret_cast<T*>(&ram.bytes()[offset]);
@@ -48,12 +65,9 @@ private:
     hw::Gid gid_;
     hw::Mac mac_{};
     hw::PdNum pd_{};
-    hw::QpNum qp_{};
+    std::vector<Qp> qps_;
     hw::Key key_{};
-    hw::Key remote_key_{};
-    u32 produced_ = 0;
     u32 consumed_ = 0;
-    hw::Attention last_woken_{};
 };
 
 } // namespace nohca::test

@@ -1,21 +1,24 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Measures nohca beside its baselines; prints a table and writes build/bench.json. Run it by `make bench`."""
+"""Measures nohca beside its baselines; prints a table and writes build/bench.json and bench.svg."""
 
 import argparse
 import json
 import os
 import re
+import statistics
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import plot
+from figures import InGuests, OnHost, Row, Samples
 from harness import Lab
-from measures import FIGURES, ROWS, InGuests, OnHost, Row
 from nohca_lab import qemu
 from nohca_lab.cache import BUILD
 from nohca_lab.options import Options
 from nohca_lab.report import LabError
+from rows import FIGURES, ROWS
 
 EMULATION_NOTE = "The guests are emulated, which slows rxe but not the PCI adapter: its fair baseline is memcpy."
 
@@ -27,12 +30,14 @@ class Result:
     baseline: float | None
     ratio: float | None
     met: bool | None
+    samples: Samples
+    baseline_samples: Samples
 
 
-def measure(names: set[str]) -> dict[str, float]:
+def measure(names: set[str]) -> dict[str, Samples]:
     values = {}
     boots: dict[str, dict[str, InGuests]] = {}
-    for name, figure in FIGURES.items():
+    for name, figure in (FIGURES | plot.FIGURES).items():
         if name in names and isinstance(figure, OnHost):
             print(f"measuring {name}", file=sys.stderr)
             values[name] = figure.measure()
@@ -47,25 +52,33 @@ def measure(names: set[str]) -> dict[str, float]:
     return values
 
 
-def judge(row: Row, values: dict[str, float]) -> Result:
-    value, baseline = values[row.figure], values[row.baseline] if row.baseline else None
+def judge(row: Row, values: dict[str, Samples]) -> Result:
+    samples, baseline_samples = values[row.figure], values[row.baseline] if row.baseline else []
+    value, baseline = statistics.median(samples), statistics.median(baseline_samples) if row.baseline else None
     ratio = None if baseline is None else value / baseline
     judged = value if ratio is None else ratio
     met = judged >= row.at_least if row.at_least else judged <= row.at_most if row.at_most else None
-    return Result(row, value, baseline, ratio, met)
+    return Result(row, value, baseline, ratio, met, samples, baseline_samples)
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def with_spread(samples: Samples, unit: str) -> str:
+    """The median, and half the range as a part of it."""
+    median = statistics.median(samples)
+    spread = f" ±{(max(samples) - min(samples)) / 2 / median:.0%}" if len(samples) > 1 and median else ""
+    return f"{number(median)} {unit}{spread}"
+
+
 def cells(result: Result) -> list[str]:
     row = result.row
     target = f">= {row.at_least:g}" if row.at_least else f"<= {row.at_most:g}" if row.at_most else ""
-    baseline = "" if result.baseline is None else f"{number(result.baseline)} {row.unit} ({row.baseline})"
+    baseline = "" if result.baseline is None else f"{with_spread(result.baseline_samples, row.unit)} ({row.baseline})"
     ratio = "" if result.ratio is None else number(result.ratio)
     verdict = {True: "met", False: "MISSED", None: ""}[result.met]
-    return [row.title, f"{number(result.value)} {row.unit}", baseline, ratio, target, verdict]
+    return [row.title, with_spread(result.samples, row.unit), baseline, ratio, target, verdict]
 
 
 def print_table(results: list[Result]) -> None:
@@ -77,10 +90,11 @@ def print_table(results: list[Result]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="only the rows whose title contains this")
+    parser.add_argument("only", nargs="?", default="", help="only the rows whose title contains this, or `plot`")
     only = parser.parse_args().only
     rows = [row for row in ROWS if only in row.title]
-    if not rows:
+    plots = only in ("", "plot")
+    if not rows and not plots:
         parser.error(f"no row's title contains {only!r}")
     host = {
         "cpu": re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
@@ -88,10 +102,13 @@ def main() -> None:
         "accelerator": qemu.accelerator(Options()),
         "load_before": round(os.getloadavg()[0], 2),
     }
-    values = measure({name for row in rows for name in (row.figure, row.baseline) if name})
+    names = {name for row in rows for name in (row.figure, row.baseline) if name}
+    values = measure(names | {"memcpy", *plot.FIGURES} if plots else names)
     results = [judge(row, values) for row in rows]
     (BUILD / "bench.json").write_text(json.dumps({"host": host, "results": list(map(asdict, results))}, indent=2))
     print_table(results)
+    if plots:
+        plot.draw(values, BUILD / "bench.svg")
     print(", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in host.items()))
     if host["accelerator"] == "tcg":
         print(EMULATION_NOTE)

@@ -3,12 +3,13 @@
 //
 // It runs the real queue code and firmware on the simulator's board, in real time. With the
 // arguments BATCH and POSTS it only makes those posts of small writes, for callgrind to count.
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
+#include <nlohmann/json.hpp>
+
+#include "samples.hpp"
 #include "tests/sim/board/world.hpp"
 
 namespace nohca::sim {
@@ -20,25 +21,9 @@ void complain(const std::string& problem) {
 
 namespace {
 
-constexpr u32 mebibyte = 1 << 20;
-constexpr double gigabits_per_byte = 8e-9;
+using namespace bench;
 
-/// Calls `work`, which returns how much it did, for five short rounds. Returns the median rate.
-template <class Work>
-double per_second(Work work) {
-    using Clock = std::chrono::steady_clock;
-    std::array<double, 5> rates{};
-    for (double& rate : rates) {
-        const auto start = Clock::now();
-        std::chrono::duration<double> elapsed{};
-        u64 done = 0;
-        for (; elapsed.count() < 0.2; elapsed = Clock::now() - start)
-            done += work();
-        rate = static_cast<double>(done) / elapsed.count();
-    }
-    std::ranges::sort(rates);
-    return rates[rates.size() / 2];
-}
+constexpr u32 mebibyte = 1 << 20;
 
 /// One QP that writes from one buffer to another, as ib_write_bw does.
 class Writer {
@@ -96,28 +81,28 @@ private:
     Qp& qp_;
 };
 
-double memcpy_gigabits() {
+Samples memcpy_gigabits() {
     const std::vector<std::byte> source(mebibyte, std::byte{1});
     std::vector<std::byte> target(mebibyte);
-    return gigabits_per_byte * per_second([&] {
-               std::memcpy(target.data(), source.data(), mebibyte);
-               asm volatile("" : : "r"(target.data()) : "memory");
-               return mebibyte;
-           });
+    return per_second([&] {
+        std::memcpy(target.data(), source.data(), mebibyte);
+        asm volatile("" : : "r"(target.data()) : "memory");
+        return gigabits(mebibyte);
+    });
 }
 
-double large_write_gigabits(Path path) {
+Samples large_write_gigabits(Path path) {
     Writer writer(path, mebibyte);
     writer.world().use_real_time();
-    return gigabits_per_byte * per_second([&] {
-               writer.post(1);
-               while (writer.reap() == 0)
-                   writer.world().step();
-               return mebibyte;
-           });
+    return per_second([&] {
+        writer.post(1);
+        while (writer.reap() == 0)
+            writer.world().step();
+        return gigabits(mebibyte);
+    });
 }
 
-double small_writes_per_second(u32 batch) {
+Samples small_writes_per_second(u32 batch) {
     Writer writer(Path::one_copy, 64);
     writer.world().use_real_time();
     const std::jthread adapters([&](const std::stop_token& stop) {
@@ -153,9 +138,12 @@ int main(int count, char** arguments) {
         make_small_writes(std::stoul(arguments[1]), std::stoul(arguments[2]));
         return 0;
     }
-    std::printf("{\n  \"memcpy_gbits\": %.1f,\n", memcpy_gigabits());
-    std::printf("  \"one_copy_gbits\": %.1f,\n", large_write_gigabits(Path::one_copy));
-    std::printf("  \"packets_gbits\": %.1f,\n", large_write_gigabits(Path::packets));
-    std::printf("  \"small_writes_per_second\": %.0f,\n", small_writes_per_second(32));
-    std::printf("  \"single_small_writes_per_second\": %.0f\n}\n", small_writes_per_second(1));
+    const nlohmann::json figures{
+        {"memcpy", memcpy_gigabits()},
+        {"one copy", large_write_gigabits(Path::one_copy)},
+        {"packets", large_write_gigabits(Path::packets)},
+        {"small writes", small_writes_per_second(32)},
+        {"single small writes", small_writes_per_second(1)},
+    };
+    std::puts(figures.dump(2).c_str());
 }

@@ -53,12 +53,9 @@ add_test(NAME sim.threads COMMAND sim-threads)
 
 add_simulator(sim-plain)
 target_link_libraries(sim-plain PUBLIC sim-core fabric firmware)
-add_executable(nohca-bench-native ../bench/native.cpp)
 add_executable(nohca-sim-fast EXCLUDE_FROM_ALL ${scenario})
-target_link_libraries(nohca-bench-native PRIVATE sim-plain)
 target_link_libraries(nohca-sim-fast PRIVATE sim-plain)
-set_target_properties(sim-plain nohca-bench-native nohca-sim-fast
-                      PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+set_target_properties(sim-plain nohca-sim-fast PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/verbs/CMakeLists.txt)
   add_subdirectory(verbs)

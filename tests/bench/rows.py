@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What `make bench` measures. To add a row, add its figures to FIGURES and their relation to ROWS."""
+
+import in_guests
+import kernel_board
+from figures import KIB, MIB, InGuests, OnHost, Row
+from in_guests import LATENCY, bandwidth, iperf3_gbits, nvme, perftest, read_latency, reported, small_writes
+from on_host import between_servers, instructions_per_write, memcpy_gbits, native
+
+NOHCA, SOFT, RXE = "--adapter pci", "--adapter soft", "--adapter rxe"
+VERBS = ("write", "read", "send")
+SIZES = {"1 MiB": MIB, "64 KiB": 64 * KIB}
+CROWDS = [(pattern, f"MTU {mtu}") for mtu in (1500, 9000) for pattern in ("many to one", "all to all")]
+
+FIGURES: dict[str, OnHost | InGuests] = {
+    "memcpy": OnHost(memcpy_gbits),
+    **{f"native {name}": native(name)
+       for name in ("memcpy", "one copy", "packets", "small writes", "single small writes")},
+    "20 million for each 250 Gb/s of memcpy": native("memcpy", 20e6 / 250),
+    "instructions in a batch": instructions_per_write(32),
+    "instructions alone": instructions_per_write(1),
+    "instructions to post": instructions_per_write(1, "*Writer::post*"),
+    "instructions to poll": instructions_per_write(1, "*Writer::reap*"),
+    **{f"{name} tap": between_servers("tap", name) for name in ("bare", "lossless", "lossy")},
+    **{name: between_servers("scale", name)
+       for pattern, mtu in CROWDS for name in (f"one pair, {mtu}", f"{pattern}, {mtu}", f"{pattern}, {mtu}, slowest")},
+
+    **{f"nohca {name} {verb}s": InGuests(NOHCA, bandwidth(verb, size))
+       for name, size in SIZES.items() for verb in VERBS},
+    "nohca small writes": InGuests(NOHCA, small_writes()),
+    "nohca small writes, 1,024 QPs": InGuests(NOHCA, small_writes(1024)),
+    "nohca small read": InGuests(NOHCA, read_latency(64, 5000)),
+    "nohca send by events": InGuests(NOHCA, perftest("ib_send_lat --events --size 64 --iters 3000", LATENCY)),
+    "bare wake and interrupt": InGuests(NOHCA, reported("measure_bare_interrupt", "microseconds")),
+    **{f"{name} read": InGuests(NOHCA, reported("measure_read_beside_stream", name, paired=True))
+       for name in ("idle", "loaded")},
+    "stream beside reads": InGuests(NOHCA, reported("measure_read_beside_stream", "stream", paired=True)),
+    "nohca TCP": InGuests(NOHCA, iperf3_gbits),
+    "nohca idle CPU": InGuests(NOHCA, in_guests.idle_cpu_percent),
+    "nohca own memory": InGuests(NOHCA, in_guests.own_memory_mib),
+    "QP alone": InGuests(NOHCA, reported("measure_busy_qp", "alone", times=1)),
+    "QP in a crowd": InGuests(NOHCA, reported("measure_busy_qp", "crowded", times=1)),
+    **{f"{mib} MiB": InGuests(NOHCA, reported("measure_registration", "milliseconds", times=1, mib=mib))
+       for mib in (64, 256, 1024)},
+
+    **{f"{driver} in one guest, {program}": InGuests(kernel_board.OPTIONS, kernel_board.in_one_guest(driver, program))
+       for driver in kernel_board.MODULES for program in kernel_board.PROGRAMS},
+    "soft large writes": InGuests(SOFT, bandwidth("write", MIB)),
+    "soft small writes": InGuests(SOFT, small_writes()),
+    "rxe large writes": InGuests(RXE, bandwidth("write", MIB)),
+    "rxe small writes": InGuests(RXE, small_writes()),
+    "rxe small read": InGuests(RXE, read_latency(64, 1000)),
+    "virtio-net TCP": InGuests(RXE, iperf3_gbits),
+    **{f"{name} {job}": InGuests(options, nvme(transport, job))
+       for name, options, transport in [("nohca NVMe", NOHCA, "rdma"), ("rxe NVMe", RXE, "rdma"),
+                                        ("nvme-tcp", RXE, "tcp")]  # over virtio-net, QEMU to QEMU
+       for job in ("random", "sequential")},
+}
+
+ROWS = [
+    *(Row(f"PCI, {name} {verb}s", "Gb/s", f"nohca {name} {verb}s", "memcpy", at_least=0.8 if size == MIB else 0.5)
+      for name, size in SIZES.items() for verb in VERBS),
+    Row("PCI, 1 MiB writes", "Gb/s", "nohca 1 MiB writes", "rxe large writes"),
+    Row("PCI, 64 B writes", "/s", "nohca small writes", "rxe small writes", at_least=300),
+    Row("PCI, 64 B writes on 1,024 QPs", "/s", "nohca small writes, 1,024 QPs", "nohca small writes", at_least=0.7),
+    Row("PCI, 64 B read, typical", "µs", "nohca small read", "rxe small read", at_most=1 / 200),
+    Row("PCI, 64 B send by events", "µs", "nohca send by events", "bare wake and interrupt", at_most=2),
+    Row("PCI, 64 B read beside a stream, 99th percentile", "µs", "loaded read", "idle read", at_most=50),
+    Row("PCI, the stream beside those reads", "Gb/s", "stream beside reads", "memcpy"),
+
+    Row("native 1 MiB writes, one copy", "Gb/s", "native one copy", "native memcpy", at_least=0.8),
+    Row("native 1 MiB writes, packets with ICRC", "Gb/s", "native packets", "native memcpy", at_least=0.15),
+    Row("native 64 B writes, 32 a post", "/s", "native small writes", "20 million for each 250 Gb/s of memcpy",
+        at_least=1),
+    Row("native 64 B writes, 1 a post", "/s", "native single small writes"),
+    Row("instructions for a 64 B write, 32 a post", "", "instructions in a batch", at_most=450),
+    Row("instructions for a 64 B write, 1 a post", "", "instructions alone", at_most=4300),
+    Row("instructions to post it", "", "instructions to post", at_most=130),
+    Row("instructions to poll for it", "", "instructions to poll", at_most=120),
+    Row("two servers over tap", "Gb/s", "lossless tap", "bare tap", at_least=0.8),
+    Row("two servers over tap, 1% loss", "Gb/s", "lossy tap", "lossless tap", at_least=0.5),
+    *(row for pattern, mtu in CROWDS for row in (
+        Row(f"16 adapters, {pattern}, {mtu}", "Gb/s", f"{pattern}, {mtu}", f"one pair, {mtu}", at_least=0.7),
+        Row(f"16 adapters, {pattern}, {mtu}, slowest QP", "of the mean", f"{pattern}, {mtu}, slowest", at_least=0.5))),
+
+    *(Row(f"kernel board, one guest, {title}", unit, f"nohca in one guest, {program}",
+          f"{other} in one guest, {program}", at_least, at_most)
+      for title, unit, program, at_least, at_most in [("1 MiB writes", "Gb/s", "large writes", 6, None),
+                                                      ("64 B writes", "/s", "small writes", 10, None),
+                                                      ("64 B read", "µs", "small read", None, 1 / 4)]
+      for other in ("rxe", "siw")),
+    Row("kernel board, two guests, 1 MiB writes", "Gb/s", "soft large writes", "rxe large writes", at_least=2),
+    Row("kernel board, two guests, 64 B writes", "/s", "soft small writes", "rxe small writes", at_least=2),
+
+    Row("NVMe-oF 4 KiB random reads", "/s", "nohca NVMe random", "rxe NVMe random", at_least=1),
+    Row("NVMe-oF 4 KiB random reads", "/s", "nohca NVMe random", "nvme-tcp random", at_least=1),
+    Row("NVMe-oF 1 MiB sequential reads", "MiB/s", "nohca NVMe sequential", "rxe NVMe sequential", at_least=1),
+    Row("NVMe-oF 1 MiB sequential reads", "MiB/s", "nohca NVMe sequential", "nvme-tcp sequential", at_least=1),
+    Row("iperf3 over the netdev", "Gb/s", "nohca TCP", "virtio-net TCP", at_least=1),
+    Row("idle adapter, CPU", "%", "nohca idle CPU", at_most=1),
+    Row("idle adapter, own memory", "MiB", "nohca own memory", at_most=30),
+    Row("64 B writes beside 16,384 idle QPs", "/s", "QP in a crowd", "QP alone", at_least=0.9),
+    # Time in proportion to pages gives ratios of 4 and 16; the targets allow half as much again.
+    Row("registering 256 MiB", "ms", "256 MiB", "64 MiB", at_most=6),
+    Row("registering 1 GiB", "ms", "1024 MiB", "64 MiB", at_most=24),
+]
