@@ -88,11 +88,13 @@ struct dst_entry *nohca_wire_begin(struct nohca_soft *soft, const struct nohca_f
 	}
 	/* A peer on this host then receives the whole burst in one softirq. */
 	local_bh_disable();
+	__release(RCU); /* only for sparse, which cannot follow the lock to nohca_wire_end() */
 	return route;
 }
 
 void nohca_wire_end(struct dst_entry *route)
 {
+	__acquire(RCU);
 	local_bh_enable();
 	rcu_read_unlock();
 	dst_release(route);
