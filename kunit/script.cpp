@@ -166,6 +166,10 @@ void nohca_on_port_change(nohca_host*) {
 }
 
 void nohca_on_failure(nohca_host*) {}
+bool nohca_should_fail_command() {
+    return false;
+}
+
 void nohca_trace_command(nohca_host*, uint16_t, int, uint64_t) {}
 void nohca_trace_event(nohca_host*, uint32_t, uint8_t, uint32_t) {}
 

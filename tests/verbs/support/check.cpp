@@ -20,11 +20,6 @@ auto& registry() {
     return bodies;
 }
 
-long pinned_kib() {
-    const std::string status = read_file("/proc/self/status");
-    return std::stol(status.substr(status.find("VmPin:") + std::strlen("VmPin:")));
-}
-
 /// Looks while the context is still open, since closing it would hide a leak.
 void run_without_leaks(void (*body)(Rig&)) {
     Rig rig;

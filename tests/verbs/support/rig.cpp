@@ -133,6 +133,11 @@ std::string read_file(const std::string& path) {
     return text;
 }
 
+u64 pinned_kib() {
+    const std::string status = read_file("/proc/self/status");
+    return std::stoul(status.substr(status.find("VmPin:") + std::strlen("VmPin:")));
+}
+
 bool is_readable(int descriptor, u64 within) {
     pollfd watched{descriptor, POLLIN, 0};
     return poll(&watched, 1, static_cast<int>(within / millisecond)) == 1;

@@ -59,6 +59,7 @@ public:
 };
 
 std::string read_file(const std::string& path);
+u64 pinned_kib();
 bool is_readable(int descriptor, u64 within);
 
 void to_init(ibv_qp* qp);

@@ -27,6 +27,14 @@ DeviceState await_state(nohca_host* host, Predicate unsettled) {
     }
 }
 
+/// A destroy may not fail, so fault injection spares these.
+bool destroys(hw::Opcode opcode) {
+    using enum hw::Opcode;
+    return opcode == destroy_context || opcode == destroy_pd || opcode == destroy_key ||
+           opcode == destroy_cq || opcode == destroy_srq || opcode == destroy_qp ||
+           opcode == destroy_rule;
+}
+
 void lower(le32& limit, u32 most) {
     limit = std::min(limit.get(), most);
 }
@@ -162,6 +170,8 @@ void Device::handle_vector(u32 vector) {
 }
 
 Result<> Device::run(hw::Opcode opcode, ConstBytes command, Bytes reply) {
+    if (!destroys(opcode) && nohca_should_fail_command())
+        return fail(Errno::io);
     const u64 start = nohca_monotonic_ns();
     const Result<> result = mailbox_.run(opcode, command, reply);
     nohca_trace_command(host_, raw(opcode), result ? 0 : raw(result.error()),

@@ -104,6 +104,15 @@ void nohca_write_register(struct nohca_host* host, uint32_t offset, uint32_t val
 /* Writes an hw::Wake to the kernel context's doorbell. Never sleeps. */
 void nohca_wake(struct nohca_host* host, uint32_t wake);
 
+/* Whether the kernel's fault injection has picked the next command to fail. */
+#ifdef __KERNEL__
+bool nohca_should_fail_command(void);
+#else
+inline bool nohca_should_fail_command() {
+    return false;
+}
+#endif
+
 /* Upcalls. `owner` is what the object's creator gave; none comes once its destroy has returned. */
 
 /* `type` is an hw::EventType, completion included. Comes from within the core's EQ handler. */

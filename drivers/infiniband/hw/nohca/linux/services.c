@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The core's services that need no adapter: memory, locks and time. */
+/* The core's services that need no adapter: memory, locks, time and fault injection. */
 #include <linux/completion.h>
 #include <linux/delay.h>
+#include <linux/fault-inject.h>
 #include <linux/mutex.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
@@ -46,7 +47,7 @@ void nohca_spin_init(struct nohca_spinlock *storage, enum nohca_lock_role role)
 	lockdep_set_class_and_name(lock, &lock_classes[role], lock_names[role]);
 }
 
-unsigned long nohca_spin_lock(struct nohca_spinlock *storage, bool nested)
+unsigned long nohca_spin_lock(struct nohca_spinlock *storage, bool nested) __acquires(storage)
 {
 	unsigned long interrupts;
 
@@ -54,7 +55,7 @@ unsigned long nohca_spin_lock(struct nohca_spinlock *storage, bool nested)
 	return interrupts;
 }
 
-void nohca_spin_unlock(struct nohca_spinlock *storage, unsigned long interrupts)
+void nohca_spin_unlock(struct nohca_spinlock *storage, unsigned long interrupts) __releases(storage)
 {
 	spin_unlock_irqrestore((spinlock_t *)storage, interrupts);
 }
@@ -116,4 +117,16 @@ void nohca_relax(void)
 void nohca_sleep_ms(uint32_t milliseconds)
 {
 	msleep(milliseconds);
+}
+
+/* With no probability, only /proc/PID/fail-nth picks a command. */
+bool nohca_should_fail_command(void)
+{
+#ifdef CONFIG_FAULT_INJECTION
+	static struct fault_attr commands = { .require_end = ULONG_MAX };
+
+	return should_fail(&commands, 1);
+#else
+	return false;
+#endif
 }

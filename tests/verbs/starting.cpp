@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Each step of a device's start fails in turn, on both boards, and nothing is left behind.
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <linux/netlink.h>
+#include <rdma/rdma_netlink.h>
+
+#include "support/sweep.hpp"
+#include "support/traffic.hpp"
+
+using namespace checks;
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Deep enough for each allocation that nohca asks for, and for the first few within each call that
+/// registers something. Further down lie thousands of sysfs entries.
+constexpr u32 default_depth = 8;
+
+/// Sends one request to ib_core from this thread, which is the one that faults are injected into.
+class Netlink {
+public:
+    Netlink() : socket_(socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA)) { EXPECT_GE(socket_, 0); }
+    Netlink(const Netlink&) = delete;
+    ~Netlink() { close(socket_); }
+
+    int add_link() const {
+        return call(RDMA_NLDEV_CMD_NEWLINK,
+                    std::array{Name{.type = RDMA_NLDEV_ATTR_DEV_NAME, .text = "nohca0"},
+                               Name{.type = RDMA_NLDEV_ATTR_LINK_TYPE, .text = "nohca"},
+                               Name{.type = RDMA_NLDEV_ATTR_NDEV_NAME, .text = "eth0"}});
+    }
+
+    int delete_link(u32 index) const {
+        return call(RDMA_NLDEV_CMD_DELLINK,
+                    Number{.type = RDMA_NLDEV_ATTR_DEV_INDEX, .value = index});
+    }
+
+private:
+    struct Name {
+        std::uint16_t size = sizeof(Name);
+        std::uint16_t type;
+        char text[8];
+    };
+
+    struct Number {
+        std::uint16_t size = sizeof(Number);
+        std::uint16_t type;
+        u32 value;
+    };
+
+    template <class Attributes>
+    int call(int command, const Attributes& attributes) const {
+        const struct {
+            nlmsghdr header;
+            Attributes attributes;
+        } request{{.nlmsg_len = sizeof(request),
+                   .nlmsg_type = static_cast<__u16>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command)),
+                   .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK},
+                  attributes};
+        struct {
+            nlmsghdr header;
+            nlmsgerr outcome;
+        } answer{};
+        EXPECT_EQ(send(socket_, &request, sizeof(request), 0), sizeof(request));
+        EXPECT_EQ(recv(socket_, &answer, sizeof(answer), 0), sizeof(answer));
+        return -answer.outcome.error;
+    }
+
+    int socket_;
+};
+
+u32 index_of_the_device() {
+    ibv_device** devices = ibv_get_device_list(nullptr);
+    EXPECT(devices && devices[0]);
+    const int index = ibv_get_device_index(devices[0]);
+    ibv_free_device_list(devices);
+    return index;
+}
+
+bool mentions(const char* path, const std::string& text) {
+    return read_file(path).contains(text);
+}
+
+/// Takes the device away, sweeps its start, and then has it carry a message again.
+void sweep_start(Rig& rig, const char* name, const Sweep::Attempt& attempt) {
+    rig.pd.reset();
+    rig.context.reset();
+    attempt.undo();
+    attempt.check_clean();
+    Sweep(number_argument("depth", default_depth)).run(name, attempt);
+
+    EXPECT_OK(attempt.run());
+    EXPECT_OK(std::system("exec lab-setup-adapter"));
+    rig = Rig();
+    Link(rig).deliver(1);
+}
+
+} // namespace
+
+PROGRAM(probe_unwinds_from_each_failure) {
+    const fs::path function = fs::canonical(fs::path(rig.context->device->ibdev_path) / "device");
+    const std::string slot = function.filename();
+    const auto check_clean = [&] {
+        EXPECT(fs::is_empty("/sys/class/infiniband") && !fs::exists("/sys/class/net/eth0"));
+        EXPECT(!fs::exists(function / "msi_irqs") && !mentions("/proc/iomem", "nohca"));
+        EXPECT(read_file(function / "enable") == "0\n");
+        EXPECT(!mentions("/sys/kernel/debug/dma-api/dump", slot));
+    };
+    sweep_start(rig, "probe",
+                {[&] { return write_file("/sys/bus/pci/drivers/nohca/bind", slot); },
+                 [&] { EXPECT_OK(write_file("/sys/bus/pci/drivers/nohca/unbind", slot)); },
+                 check_clean});
+}
+
+PROGRAM(link_add_unwinds_from_each_failure) {
+    const Netlink netlink;
+    const auto check_clean = [] {
+        // A work item finishes a removal. The parent goes last, after the thread.
+        for (Waiting waiting; fs::exists("/sys/devices/platform/nohca_soft.0.auto");)
+            waiting.pause();
+        EXPECT(fs::is_empty("/sys/class/infiniband"));
+        EXPECT(!mentions("/proc/net/udp", ":12B7 ") && !mentions("/proc/net/udp6", ":12B7 "));
+    };
+    EXPECT(fs::exists("/sys/devices/platform/nohca_soft.0.auto"));
+    sweep_start(rig, "link add",
+                {[&] { return netlink.add_link(); },
+                 [&] { EXPECT_OK(netlink.delete_link(index_of_the_device())); }, check_clean});
+}
