@@ -53,7 +53,7 @@ void nohca_spin_init(struct nohca_spinlock *lock, enum nohca_lock_role role)
 	lockdep_set_class((spinlock_t *)lock, &lock_classes[role]);
 }
 
-unsigned long nohca_spin_lock(struct nohca_spinlock *lock, bool nested)
+unsigned long nohca_spin_lock(struct nohca_spinlock *lock, bool nested) __acquires(lock)
 {
 	unsigned long interrupts;
 
@@ -61,7 +61,7 @@ unsigned long nohca_spin_lock(struct nohca_spinlock *lock, bool nested)
 	return interrupts;
 }
 
-void nohca_spin_unlock(struct nohca_spinlock *lock, unsigned long interrupts)
+void nohca_spin_unlock(struct nohca_spinlock *lock, unsigned long interrupts) __releases(lock)
 {
 	spin_unlock_irqrestore((spinlock_t *)lock, interrupts);
 }

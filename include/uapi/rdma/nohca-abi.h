@@ -128,7 +128,7 @@ struct nohca_ib_create_wq {
 	__u32 comp_mask;
 };
 
-/* With any ranges, a window of type 2 is an indirect key instead. */
+/* With any ranges, the window must be of type 2, and is an indirect key instead. */
 struct nohca_ib_alloc_mw {
 	__u32 max_ranges;
 	__u32 comp_mask;

@@ -37,7 +37,6 @@ struct nohca_core_qp;
 #define NOHCA_MAX_SPREAD 1024
 #define NOHCA_HASH_KEY_BYTES 40
 #define NOHCA_MAX_SEGMENTED 65536
-#define NOHCA_MAX_SEGMENT_HEADER 144
 
 enum nohca_event {
     NOHCA_EVENT_COMPLETION,

@@ -7,8 +7,7 @@ using namespace nohca;
 using namespace nohca::driver;
 
 static_assert(NOHCA_MAX_SPREAD == hw::max_spread && NOHCA_HASH_KEY_BYTES == sizeof(hw::HashKey));
-static_assert(NOHCA_MAX_SEGMENTED == hw::max_segmented &&
-              NOHCA_MAX_SEGMENT_HEADER == hw::max_segment_header);
+static_assert(NOHCA_MAX_SEGMENTED == hw::max_segmented);
 static_assert(offsetof(nohca_frame_fields, source) == offsetof(hw::FrameFields, source) &&
               offsetof(nohca_frame_fields, transport) == offsetof(hw::FrameFields, transport));
 

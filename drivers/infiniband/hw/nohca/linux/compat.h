@@ -8,11 +8,12 @@
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
-#if __has_include(<rdma/iter.h>)
-#include <rdma/iter.h>
-#endif
 
 #include "nohca-probes.h"
+
+#ifdef NOHCA_HAVE_ITER_HEADER
+#include <rdma/iter.h>
+#endif
 
 #ifdef NOHCA_HAVE_CREATE_CQ_BUNDLE
 #define nohca_cq_request uverbs_attr_bundle

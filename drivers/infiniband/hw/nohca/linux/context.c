@@ -2,8 +2,6 @@
 /* User contexts, the pages that they map, protection domains and XRC domains. */
 #include "nohca.h"
 
-#include <rdma/uverbs_ioctl.h>
-
 u32 nohca_context_number(struct ib_udata *udata)
 {
 	struct nohca_context *context = rdma_udata_to_drv_context(udata, struct nohca_context, ib);
@@ -159,9 +157,12 @@ const struct ib_device_ops nohca_context_ops = {
 
 static int nohca_alloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
 {
-	return nohca_no_request(udata) ?:
-		       nohca_core_create_pd(nohca_core_of(xrcd->device), NOHCA_KERNEL_CONTEXT,
-					    &to_nohca_xrcd(xrcd)->number);
+	int err = nohca_no_request(udata);
+
+	if (err)
+		return err;
+	return nohca_core_create_pd(nohca_core_of(xrcd->device), NOHCA_KERNEL_CONTEXT,
+				    &to_nohca_xrcd(xrcd)->number);
 }
 
 static int nohca_dealloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)

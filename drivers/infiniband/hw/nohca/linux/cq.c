@@ -89,7 +89,7 @@ static int nohca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 		cq->timestamps = true;
 		atomic_inc(&dev->timestamp_cqs);
 		nohca_sync_clock(dev);
-		queue_delayed_work(nohca_wq, &dev->clock_work, HZ);
+		queue_delayed_work(nohca_workqueue, &dev->clock_work, HZ);
 	}
 
 	response.cq_number = nohca_core_cq_number(cq->core);
@@ -109,7 +109,7 @@ static int nohca_resize_cq(struct ib_cq *ibcq, nohca_cqe_count entries, struct i
 
 	if (!udata)
 		return -EOPNOTSUPP;
-	err = nohca_request(udata, &request, sizeof(request)) ?: nohca_respond(udata, NULL, 0);
+	err = nohca_request(udata, &request, sizeof(request));
 	if (err)
 		return err;
 	config.address = request.address;

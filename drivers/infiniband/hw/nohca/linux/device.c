@@ -4,7 +4,7 @@
 
 #include "nohca.h"
 
-struct workqueue_struct *nohca_wq;
+struct workqueue_struct *nohca_workqueue;
 
 /* The core's services that lead to the adapter, and its upcalls. */
 
@@ -32,12 +32,12 @@ void nohca_on_event(struct nohca_host *dev, void *owner, uint8_t type)
 
 void nohca_on_port_change(struct nohca_host *dev)
 {
-	queue_work(nohca_wq, &dev->port_work);
+	queue_work(nohca_workqueue, &dev->port_work);
 }
 
 void nohca_on_failure(struct nohca_host *dev)
 {
-	mod_delayed_work(nohca_wq, &dev->watchdog, 0);
+	mod_delayed_work(nohca_workqueue, &dev->watchdog, 0);
 }
 
 void nohca_on_death(struct nohca_host *dev, const char *reason)
@@ -53,7 +53,7 @@ void nohca_on_death(struct nohca_host *dev, const char *reason)
 
 void nohca_defer(struct nohca_host *dev)
 {
-	queue_work(nohca_wq, &dev->deferred);
+	queue_work(nohca_workqueue, &dev->deferred);
 }
 
 void nohca_debug(struct nohca_host *dev, const char *format, ...)
@@ -98,7 +98,7 @@ static void watch(struct work_struct *work)
 
 	nohca_core_watch(dev->core);
 	if (dev->caps.heartbeat && nohca_alive(dev))
-		queue_delayed_work(nohca_wq, &dev->watchdog,
+		queue_delayed_work(nohca_workqueue, &dev->watchdog,
 				   msecs_to_jiffies(NOHCA_WATCH_INTERVAL_MS));
 }
 
@@ -129,7 +129,7 @@ static void follow_clock(struct work_struct *work)
 	struct nohca_host *dev = container_of(work, struct nohca_host, clock_work.work);
 
 	if (atomic_read(&dev->timestamp_cqs) && nohca_sync_clock(dev))
-		queue_delayed_work(nohca_wq, &dev->clock_work, HZ);
+		queue_delayed_work(nohca_workqueue, &dev->clock_work, HZ);
 }
 
 /* ib_core calls this once all consumers and objects are gone, and when nohca_add() fails. */
@@ -179,7 +179,7 @@ static int start(struct nohca_host *dev)
 	err = nohca_core_start(dev->core, &dev->caps);
 	if (err)
 		return err;
-	queue_delayed_work(nohca_wq, &dev->watchdog, 0);
+	queue_delayed_work(nohca_workqueue, &dev->watchdog, 0);
 
 	dev->netdev = bus->netdev;
 	if (!dev->netdev) {
@@ -232,8 +232,8 @@ static int __init nohca_init(void)
 {
 	int err;
 
-	nohca_wq = alloc_workqueue("nohca", WQ_UNBOUND, 0);
-	if (!nohca_wq)
+	nohca_workqueue = alloc_workqueue("nohca", WQ_UNBOUND, 0);
+	if (!nohca_workqueue)
 		return -ENOMEM;
 	err = register_netdevice_notifier(&nohca_netdev_notifier);
 	if (err)
@@ -243,7 +243,7 @@ static int __init nohca_init(void)
 		return 0;
 	unregister_netdevice_notifier(&nohca_netdev_notifier);
 destroy:
-	destroy_workqueue(nohca_wq);
+	destroy_workqueue(nohca_workqueue);
 	return err;
 }
 
@@ -251,7 +251,7 @@ static void __exit nohca_exit(void)
 {
 	pci_unregister_driver(&nohca_pci_driver);
 	unregister_netdevice_notifier(&nohca_netdev_notifier);
-	destroy_workqueue(nohca_wq);
+	destroy_workqueue(nohca_workqueue);
 }
 
 module_init(nohca_init);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The core's DMA memory. Large rings are made of single pages, so fragmentation cannot fail them.
- */
+/* The core's DMA memory. Large rings are made of single pages, which fragmentation spares. */
 #include <linux/dma-mapping.h>
 #include <linux/vmalloc.h>
 

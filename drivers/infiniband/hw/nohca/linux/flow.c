@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Flow steering: from a list of specifications to one of the adapter's rules. */
-#include <linux/in.h>
+#include <net/ip.h>
 
 #include "nohca.h"
 
@@ -25,7 +25,8 @@ static void read_ipv4(struct nohca_frame_fields *to, const struct ib_flow_ipv4_f
 	to->traffic_class = from->tos;
 	to->hop_limit = from->ttl;
 	/* Verbs has these two in the order of the wire's bits, first to last. */
-	to->ip_flags = (from->flags & IB_IPV4_DONT_FRAG) | !!(from->flags & IB_IPV4_MORE_FRAG);
+	to->ip_flags = (from->flags & IB_IPV4_DONT_FRAG ? IP_DF >> 13 : 0) |
+		       (from->flags & IB_IPV4_MORE_FRAG ? IP_MF >> 13 : 0);
 }
 
 static void read_ipv6(struct nohca_frame_fields *to, const struct ib_flow_ipv6_filter *from)

@@ -57,12 +57,15 @@ static struct ib_mr *nohca_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, 
 				       int access, NOHCA_REG_MR_TAIL)
 {
 	struct nohca_region region = { iova, length, to_nohca_pd(pd)->number, access };
-	struct nohca_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+	int err = nohca_no_request(udata);
+	struct nohca_mr *mr;
 
+	if (err)
+		return ERR_PTR(err);
+	mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
-	return finish_mr(mr, nohca_no_request(udata) ?:
-				     register_region(pd->device, mr, &region, start, true));
+	return finish_mr(mr, register_region(pd->device, mr, &region, start, true));
 }
 
 static struct ib_mr *nohca_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length,
@@ -79,11 +82,14 @@ static struct ib_mr *nohca_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 star
 	};
 	/* Pages that were pinned for reading may be the zero page, or a file's. */
 	bool repin = moves || (ib_access_writable(region.access) && !mr->umem->writable);
+	int err = nohca_no_request(udata);
 
+	if (!moves)
+		start = mr->umem->address;
+	if (!err)
+		err = register_region(ibmr->device, mr, &region, start, repin);
 	/* NULL tells ib_core that the region was changed in place. */
-	return ERR_PTR(nohca_no_request(udata) ?:
-						 register_region(ibmr->device, mr, &region,
-						 moves ? start : mr->umem->address, repin));
+	return err ? ERR_PTR(err) : NULL;
 }
 
 static struct ib_mr *nohca_get_dma_mr(struct ib_pd *pd, int access)
@@ -157,15 +163,17 @@ static int nohca_alloc_mw(struct ib_mw *mw, struct ib_udata *udata)
 	struct nohca_core *core = nohca_core_of(mw->device);
 	u32 pd = to_nohca_pd(mw->pd)->number;
 	struct nohca_ib_alloc_mw request;
-	int err = nohca_request(udata, &request, sizeof(request)) ?: nohca_respond(udata, NULL, 0);
+	int err = nohca_request(udata, &request, sizeof(request));
 
 	if (err)
 		return err;
 	if (request.comp_mask)
 		return -EOPNOTSUPP;
-	if (request.max_ranges && mw->type == IB_MW_TYPE_2)
-		return nohca_core_create_indirect_key(core, pd, request.max_ranges, &mw->rkey);
-	return nohca_core_create_window(core, pd, mw->type, &mw->rkey);
+	if (!request.max_ranges)
+		return nohca_core_create_window(core, pd, mw->type, &mw->rkey);
+	if (mw->type != IB_MW_TYPE_2)
+		return -EINVAL;
+	return nohca_core_create_indirect_key(core, pd, request.max_ranges, &mw->rkey);
 }
 
 static int nohca_dealloc_mw(struct ib_mw *mw)

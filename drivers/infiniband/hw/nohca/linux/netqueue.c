@@ -57,6 +57,7 @@ static void receive_frame(struct nohca_net_queue *queue, const struct nohca_comp
 	struct nohca_sge sge;
 	struct sk_buff *skb;
 
+	/* The length is the adapter's word. The id is not: the core keeps it in host memory. */
 	if (completion->status || length < ETH_HLEN || length > queue->net->slot_size) {
 		count(queue, NOHCA_RX_ERRORS, 1);
 		return;

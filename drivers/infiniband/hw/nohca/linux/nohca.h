@@ -137,7 +137,7 @@ void nohca_path_to_attr(const struct nohca_path *path, struct rdma_ah_attr *attr
 u32 nohca_context_number(struct ib_udata *udata);
 
 /* device.c */
-extern struct workqueue_struct *nohca_wq;
+extern struct workqueue_struct *nohca_workqueue;
 u64 nohca_sync_clock(struct nohca_host *dev);
 void nohca_dispatch(struct nohca_host *dev, enum ib_event_type type);
 
@@ -156,7 +156,6 @@ extern struct notifier_block nohca_netdev_notifier;
 void nohca_port_init(struct nohca_host *dev);
 int nohca_port_open(struct nohca_host *dev);
 void nohca_port_close(struct nohca_host *dev);
-void nohca_port_sync(struct nohca_host *dev);
 
 /* qp.c */
 int nohca_create_user_qp(struct ib_device *ibdev, struct nohca_qp_config *config,

@@ -30,7 +30,7 @@ static void configure(struct nohca_host *dev, bool enabled)
  * Brings adapter, carrier and consumers up to date. It needs no RTNL: whatever changes while it
  * reads the netdev is followed by another call.
  */
-void nohca_port_sync(struct nohca_host *dev)
+static void nohca_port_sync(struct nohca_host *dev)
 {
 	bool link_up = false, active;
 

@@ -6,10 +6,10 @@
 
 static_assert(sizeof(struct ib_sge) == sizeof(struct nohca_sge) &&
 	      offsetof(struct ib_sge, lkey) == offsetof(struct nohca_sge, key));
-static_assert((int)IB_WR_RDMA_WRITE == NOHCA_OP_WRITE &&
-	      (int)IB_WR_ATOMIC_FETCH_AND_ADD == NOHCA_OP_FETCH_ADD &&
-	      (int)IB_WR_LOCAL_INV == NOHCA_OP_LOCAL_INVALIDATE &&
-	      (int)IB_WR_SEND_WITH_INV == NOHCA_OP_SEND_INVALIDATE);
+static_assert(IB_WR_RDMA_WRITE == (int)NOHCA_OP_WRITE &&
+	      IB_WR_ATOMIC_FETCH_AND_ADD == (int)NOHCA_OP_FETCH_ADD &&
+	      IB_WR_LOCAL_INV == (int)NOHCA_OP_LOCAL_INVALIDATE &&
+	      IB_WR_SEND_WITH_INV == (int)NOHCA_OP_SEND_INVALIDATE);
 
 #define SEND_FLAGS (IB_SEND_FENCE | IB_SEND_SIGNALED | IB_SEND_SOLICITED | IB_SEND_INLINE)
 

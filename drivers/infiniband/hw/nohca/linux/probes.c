@@ -6,25 +6,30 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
+#line 1 "NOHCA_HAVE_ITER_HEADER"
+#if !__has_include("rdma/iter.h")
+#error
+#endif
+
 #line 1 "NOHCA_HAVE_CREATE_CQ_BUNDLE"
-static_assert(__same_type(((struct ib_device_ops *)0)->create_cq,
+static_assert(__same_type(((const struct ib_device_ops *)0)->create_cq,
 			  int (*)(struct ib_cq *, const struct ib_cq_init_attr *,
 				  struct uverbs_attr_bundle *)));
 
 #line 1 "NOHCA_HAVE_RESIZE_USER_CQ"
-static_assert(sizeof_field(struct ib_device_ops, resize_user_cq));
+static_assert(sizeof_field(const struct ib_device_ops, resize_user_cq));
 
 #line 1 "NOHCA_HAVE_DMA_HANDLES"
-static_assert(sizeof_field(struct ib_device_ops, alloc_dmah));
+static_assert(sizeof_field(const struct ib_device_ops, alloc_dmah));
 
 #line 1 "NOHCA_HAVE_REPORT_PORT_EVENT"
-static_assert(sizeof_field(struct ib_device_ops, report_port_event));
+static_assert(sizeof_field(const struct ib_device_ops, report_port_event));
 
 #line 1 "NOHCA_HAVE_UMEM_GET_VA"
-static_assert(sizeof(&ib_umem_get_va));
+static_assert(__same_type(ib_umem_get_va, ib_umem_get_va));
 
 #line 1 "NOHCA_HAVE_VM_FLAGS_CLEAR"
-static_assert(sizeof(&vm_flags_clear));
+static_assert(__same_type(vm_flags_clear, vm_flags_clear));
 
 #line 1 "NOHCA_HAVE_TUNNEL_BY_SOCK"
 static_assert(__same_type(udp_tunnel_sock_release, void(struct sock *)));

@@ -22,7 +22,7 @@ static void notify(struct nohca_listener *listener, enum nohca_event type)
 static int read_request(struct ib_udata *udata, struct nohca_ib_create_qp *request,
 			struct nohca_qp_config *config)
 {
-	int err = nohca_request(udata, request, sizeof(*request)) ?: nohca_respond(udata, NULL, 0);
+	int err = nohca_request(udata, request, sizeof(*request));
 
 	if (err)
 		return err;
@@ -84,6 +84,7 @@ static int nohca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 		.signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR,
 	};
 	bool in_domain = init->qp_type == IB_QPT_XRC_TGT;
+	bool brings_rings = udata && !in_domain;
 	struct nohca_ib_create_qp request = {};
 	int err;
 
@@ -94,10 +95,12 @@ static int nohca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 
 	if (in_domain)
 		config.caps = (struct nohca_qp_caps){};
-	if (udata && !in_domain)
-		err = read_request(udata, &request, &config) ?:
-			      nohca_create_user_qp(ibqp->device, &config, &qp->listener, &qp->core,
-						   &qp->umem);
+	err = brings_rings ? read_request(udata, &request, &config) : nohca_no_request(udata);
+	if (err)
+		return err;
+	if (brings_rings)
+		err = nohca_create_user_qp(ibqp->device, &config, &qp->listener, &qp->core,
+					   &qp->umem);
 	else
 		err = nohca_core_qp_create(nohca_core_of(ibqp->device), &config, NULL,
 					   &qp->listener, &qp->core);
@@ -157,8 +160,7 @@ static int nohca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 		nohca_path_from_attr(&to.path, &attr->ah_attr);
 		to.path.hop_limit = request.hop_limit ?: to.path.hop_limit;
 	}
-	return nohca_respond(udata, NULL, 0) ?:
-		       nohca_core_qp_modify(to_nohca_qp(ibqp)->core, &to, mask);
+	return nohca_core_qp_modify(to_nohca_qp(ibqp)->core, &to, mask);
 }
 
 static int nohca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,

@@ -104,7 +104,7 @@ static int resize(struct nohca_srq *srq, u32 max_requests, u32 limit, struct ib_
 
 	if (!udata)
 		return nohca_core_srq_resize(srq->core, &config, NULL);
-	err = nohca_request(udata, &request, sizeof(request)) ?: nohca_respond(udata, NULL, 0);
+	err = nohca_request(udata, &request, sizeof(request));
 	if (err)
 		return err;
 	config.address = request.address;
@@ -127,12 +127,14 @@ static int nohca_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 {
 	struct nohca_srq *srq = to_nohca_srq(ibsrq);
 	bool arms = mask & IB_SRQ_LIMIT;
-	int err = 0;
+	int err;
 
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
 		return -EOPNOTSUPP;
 	if (mask & IB_SRQ_MAX_WR)
 		err = resize(srq, attr->max_wr, arms ? attr->srq_limit : 0, udata);
+	else
+		err = nohca_no_request(udata);
 	if (!err && arms)
 		err = nohca_core_srq_arm(srq->core, attr->srq_limit);
 	return err;

@@ -2,12 +2,14 @@
 /* What comes from processes: their requests, and their memory. */
 #include "nohca.h"
 
-/* Pads a short request with zeroes, and refuses a tail that is not zero. */
+/* Pads a short request with zeroes, and refuses a tail that is not zero. Zeroes the response. */
 int nohca_request(struct ib_udata *udata, void *request, size_t size)
 {
 	int err = copy_struct_from_user(request, size, udata->inbuf, udata->inlen);
 
-	return err == -E2BIG ? -EOPNOTSUPP : err;
+	if (err)
+		return err == -E2BIG ? -EOPNOTSUPP : err;
+	return nohca_respond(udata, NULL, 0);
 }
 
 /* Fills the whole of the caller's buffer. A kernel caller has none. */
@@ -23,7 +25,7 @@ int nohca_respond(struct ib_udata *udata, const void *response, size_t size)
 	return 0;
 }
 
-/* For a verb with no request of the driver's. It also zeroes the response. */
+/* The same, for a verb with no request of the driver's. */
 int nohca_no_request(struct ib_udata *udata)
 {
 	if (udata && udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))

@@ -53,7 +53,7 @@ static struct ib_wq *nohca_create_wq(struct ib_pd *pd, struct ib_wq_init_attr *i
 	if (!udata || init->wq_type != IB_WQT_RQ ||
 	    (init->create_flags & ~IB_WQ_FLAGS_CVLAN_STRIPPING))
 		return ERR_PTR(-EOPNOTSUPP);
-	err = nohca_request(udata, &request, sizeof(request)) ?: nohca_respond(udata, NULL, 0);
+	err = nohca_request(udata, &request, sizeof(request));
 	if (err || request.comp_mask)
 		return ERR_PTR(err ?: -EOPNOTSUPP);
 	config.address = request.address;
@@ -83,18 +83,21 @@ static int nohca_modify_wq(struct ib_wq *ibwq, struct ib_wq_attr *attr, u32 mask
 	struct nohca_wq *wq = to_nohca_wq(ibwq);
 	int err = nohca_no_request(udata);
 
+	if (err)
+		return err;
 	if (attr->flags_mask & ~IB_WQ_FLAGS_CVLAN_STRIPPING)
 		return -EOPNOTSUPP;
 	if (attr->curr_wq_state != ibwq->state)
 		return -EINVAL;
-	if (!err && (mask & IB_WQ_STATE))
+	if (mask & IB_WQ_STATE) {
 		err = nohca_core_wq_move(wq->core, attr->wq_state);
-	if (err)
-		return err;
-	ibwq->state = attr->wq_state;
-	return attr->flags_mask ?
-		       nohca_core_qp_strip_vlan(wq->core, attr->flags & attr->flags_mask) :
-		       0;
+		if (err)
+			return err;
+		ibwq->state = attr->wq_state;
+	}
+	if (!attr->flags_mask)
+		return 0;
+	return nohca_core_qp_strip_vlan(wq->core, attr->flags & attr->flags_mask);
 }
 
 static int nohca_create_table(struct ib_rwq_ind_table *table,
