@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nohca_lab.cache import CHECKOUT
 
-from . import tidy
+from . import kernel_c, layers, tidy
 from .tally import Tally
 
 NOT_SOURCE_DIRECTORIES = {".git", "build", "__pycache__"}
@@ -39,6 +39,17 @@ def _c_and_cxx() -> list[str]:
     return sources((".c", ".h", ".cpp", ".hpp"))
 
 
+def _kernel_c(*suffixes: str) -> list[str]:
+    """Headers that C++ includes too follow C++'s style."""
+    return [name for name in sources(suffixes) if "/linux/" in name or name.startswith(layers.ABI)]
+
+
+def _layers_hold() -> bool:
+    violations = list(layers.violations(CHECKOUT, _c_and_cxx()))
+    print(*violations, sep="\n", end="\n" if violations else "")
+    return not violations
+
+
 def _python() -> list[str]:
     return sources((".py",), "python3")
 
@@ -56,8 +67,13 @@ LINTERS: dict[str, Callable[[], bool]] = {
     "flake8": lambda: _passes(["flake8"], _python()),
     "mypy": lambda: _passes(["mypy", "--no-error-summary"], _typed_python()),
     "shellcheck": lambda: _passes(["shellcheck"], sources((".sh",), "(ba)?sh")),
+    "layers": _layers_hold,
+    "sparse": lambda: kernel_c.sparse_passes(_kernel_c(".c")),
+    "checkpatch": lambda: kernel_c.checkpatch_passes(_kernel_c(".c", ".h")),
     "clang-tidy": tidy.passes,
 }
+# The quick tier leaves these out. checkpatch comes with the debug kernel, which may have to be built first.
+SLOW = {"sparse", "checkpatch", "clang-tidy"}
 
 
 def run(names: list[str]) -> Tally:

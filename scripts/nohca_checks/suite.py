@@ -19,7 +19,7 @@ CTEST_TIMEOUT_SECONDS = 900
 
 
 def run(quick: bool) -> Tally:
-    linters = [name for name in lint.LINTERS if not (quick and name == "clang-tidy")]
+    linters = [name for name in lint.LINTERS if not (quick and name in lint.SLOW)]
     stages: dict[str, Callable[[], Tally]] = {"lint": partial(lint.run, linters), "host tests": partial(_ctest, quick)}
     for name in [Options.kernel] if quick else KERNELS:
         stages[f"modules for {name}"] = partial(_modules, name)
