@@ -10,15 +10,21 @@
 using namespace nohca;
 using namespace nohca::provider;
 
-constexpr hw::RingShape smallest_cq{2, hw::small_entry};
+namespace {
+
+/// No adapter knows this ring, so it stays all zeroes, and every context's `no_cq` can share it.
+constexpr hw::RingShape empty_shape{2, hw::small_entry};
+alignas(hw::record_size) constinit std::array<std::byte, empty_shape.bytes()> empty_ring{};
+
+} // namespace
 
 Context::Context(ibv_context* context, const nohca_ib_alloc_ucontext_resp& answer, Pages status,
-                 Pages doorbell, Pages empty, Array<queues::Owner> owner_table)
+                 Pages doorbell, Array<queues::Owner> owner_table)
     : status_page(std::move(status)), doorbell_page(std::move(doorbell)),
       owners(std::move(owner_table)),
       shared({context, static_cast<Shared<hw::Wake>*>(doorbell_page.data())},
              *static_cast<const Shared<u32>*>(status_page.data()), owners.span()),
-      empty_ring(std::move(empty)), no_cq(shared, empty_ring.data(), smallest_cq),
+      no_cq(shared, empty_ring.data(), empty_shape),
       features(Flags<hw::Feature>::from_bits(answer.features)),
       limits{.max_cq_depth = answer.limits.max_cq_depth,
              .max_work_depth = answer.limits.max_work_depth,
@@ -56,9 +62,8 @@ Result<Context*> open_context(ibv_context* ibv, const nohca_ib_alloc_ucontext_re
     if ((answer.flags & NOHCA_IB_CONTEXT_WAKE_BY_CALL) == 0)
         doorbell = NOHCA_TRY(Pages::map(*ibv, answer.doorbell_mmap_offset, PROT_WRITE));
 
-    Pages empty = NOHCA_TRY(Pages::for_ring(smallest_cq.bytes(), nullptr, NOHCADV_RESOURCE_CQ));
-    auto context = NOHCA_TRY(make<Context>(ibv, answer, std::move(status), std::move(doorbell),
-                                           std::move(empty), std::move(owners)));
+    auto context = NOHCA_TRY(
+        make<Context>(ibv, answer, std::move(status), std::move(doorbell), std::move(owners)));
     context->default_backoff = backoff;
     NOHCA_TRY(context->diagnostics.read_environment());
     return context.release();

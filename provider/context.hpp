@@ -9,7 +9,7 @@ namespace nohca::provider {
 
 struct Context : Object {
     Context(ibv_context* context, const nohca_ib_alloc_ucontext_resp& answer, Pages status,
-            Pages doorbell, Pages empty, Array<queues::Owner> owner_table);
+            Pages doorbell, Array<queues::Owner> owner_table);
 
     static Context& from(ibv_context* context) {
         return *static_cast<Context*>(nohca_context_state(context));
@@ -23,8 +23,7 @@ struct Context : Object {
     Pages doorbell_page;
     Array<queues::Owner> owners;
     queues::Context<Host> shared;
-    Pages empty_ring;
-    queues::CompletionQueue<Host> no_cq; ///< for QPs that have none; nothing ever completes here
+    queues::CompletionQueue<Host> no_cq; ///< for a QP's missing side; nothing ever completes here
     /// These two exclude each other: polling would copy a payload to another process's address.
     std::atomic<bool> has_payload_cqs = false;
     std::atomic<bool> has_imported_regions = false;
