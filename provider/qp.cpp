@@ -51,9 +51,9 @@ Result<hw::QpType> type_of(const Context& device, ibv_qp_type type) {
     case IBV_QPT_RC:
         return hw::QpType::rc;
     case IBV_QPT_UC:
-        return hw::QpType::uc;
+        return with(hw::Feature::uc, hw::QpType::uc);
     case IBV_QPT_UD:
-        return hw::QpType::ud;
+        return with(hw::Feature::ud, hw::QpType::ud);
     case IBV_QPT_RAW_PACKET:
         return with(hw::Feature::raw_ethernet, hw::QpType::ethernet);
     case IBV_QPT_XRC_SEND:
@@ -66,19 +66,18 @@ Result<hw::QpType> type_of(const Context& device, ibv_qp_type type) {
     return fail(Errno::invalid);
 }
 
-/// The bits of ibv_qp_create_send_ops_flags that a QP can serve. Each is 1 << its opcode.
+/// The bits of ibv_qp_create_send_ops_flags that a QP can serve. The first ten are 1 << opcode.
 u64 send_ops_of(const Context& device, hw::QpType type) {
     static_assert(IBV_QP_EX_WITH_SEND_WITH_INV == 1 << raw(hw::SendOpcode::send_invalidate));
+    const auto serves = [&](hw::SendOpcode opcode) {
+        return hw::allowed_on(type, opcode) && hw::offers(device.features, opcode);
+    };
     u64 ops = 0;
     for (u8 opcode = 0; opcode <= raw(hw::SendOpcode::send_invalidate); ++opcode)
-        ops |= u64{hw::allowed_on(type, hw::SendOpcode{opcode})} << opcode;
-    if (!device.features.has(hw::Feature::atomics))
-        ops &= ~u64{IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD};
-    if (!device.features.has(hw::Feature::windows))
-        ops &= ~u64{IBV_QP_EX_WITH_BIND_MW};
-    if (device.features.has(hw::Feature::placement) && hw::allowed_on(type, hw::SendOpcode::flush))
+        ops |= u64{serves(hw::SendOpcode{opcode})} << opcode;
+    if (serves(hw::SendOpcode::flush))
         ops |= IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
-    if (hw::allowed_on(type, hw::SendOpcode::segment))
+    if (serves(hw::SendOpcode::segment))
         ops |= IBV_QP_EX_WITH_TSO;
     return ops;
 }

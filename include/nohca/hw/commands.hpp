@@ -101,6 +101,32 @@ enum class Feature : u64 {
     raw_ethernet = 1 << 18,
 };
 
+/// Whether an adapter with these features knows an opcode. It fails others with Cause::bad_opcode.
+constexpr bool offers(Flags<Feature> features, SendOpcode opcode) {
+    using enum SendOpcode;
+    switch (opcode) {
+    case compare_swap:
+    case fetch_add:
+        return features.has(Feature::atomics);
+    case local_invalidate:
+    case send_invalidate:
+        return features.has_any({Feature::windows, Feature::fast_registration});
+    case bind_window:
+        return features.has(Feature::windows);
+    case fast_register:
+        return features.has(Feature::fast_registration);
+    case flush:
+    case atomic_write:
+        return features.has(Feature::placement);
+    case make_key:
+        return features.has(Feature::indirect_keys);
+    case segment:
+        return features.has(Feature::raw_ethernet);
+    default:
+        return opcode <= read;
+    }
+}
+
 struct Limits {
     le64 max_region_size;
     le64 page_sizes; ///< bit n: pages of 2^n bytes

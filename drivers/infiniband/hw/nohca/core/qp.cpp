@@ -189,6 +189,8 @@ Result<> Qp::attach(const hw::Gid& group) {
 }
 
 Result<> Qp::detach(const hw::Gid& group) {
+    if (!device_.has(Feature::multicast))
+        return fail(Errno::unsupported);
     // ib_core counts each attach, also of one group under two LIDs, and needs as many detaches.
     const auto answer = device_.run(hw::DetachMulticast{.group = group, .qp = number_});
     if (!answer && device_.alive() && answer.error() != Errno::not_found)
