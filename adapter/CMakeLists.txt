@@ -5,6 +5,7 @@ add_library(fabric STATIC fabric/staged_port.cpp fabric/switch.cpp)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(tomlplusplus REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(adapter_needs REQUIRED IMPORTED_TARGET GLOBAL libdeflate libpcap libseccomp)
 
@@ -12,7 +13,7 @@ pkg_check_modules(adapter_needs REQUIRED IMPORTED_TARGET GLOBAL libdeflate libpc
 add_library(adapter OBJECT
   capture.cpp card.cpp options.cpp server.cpp server_control.cpp values.cpp
   control/client.cpp control/service.cpp
-  os/keeper.cpp os/poller.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp
+  os/file.cpp os/keeper.cpp os/poller.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp
   pci/config_space.cpp pci/dma_space.cpp pci/function.cpp pci/interrupts.cpp pci/memory_file.cpp
   uplink/link.cpp uplink/stream_link.cpp uplink/tap_link.cpp uplink/uplinks.cpp
   vfio/endpoint.cpp vfio/message_reader.cpp vfio/session.cpp)
@@ -26,10 +27,12 @@ set_source_files_properties(card.cpp server.cpp PROPERTIES COMPILE_OPTIONS -flto
 target_link_options(adapter INTERFACE -flto=auto)
 
 # The other commands wait for sockets, so they are compiled for a quick build.
-file(GLOB tool_sources CONFIGURE_DEPENDS tool/*.cpp)
-set_source_files_properties(main.cpp ${tool_sources} PROPERTIES COMPILE_OPTIONS "-Og;-g1")
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS tool/*.cpp)
+list(APPEND tool_sources main.cpp config_file.cpp os/ownership.cpp os/program.cpp)
+set_source_files_properties(${tool_sources} PROPERTIES COMPILE_OPTIONS "-Og;-g1")
 
-add_executable(nohca main.cpp serve.cpp ${tool_sources})
+add_executable(nohca serve.cpp ${tool_sources})
 target_compile_definitions(nohca PRIVATE NOHCA_VERSION="${PROJECT_VERSION}")
-target_link_libraries(nohca PRIVATE adapter CLI11::CLI11 nlohmann_json::nlohmann_json ibverbs)
+target_link_libraries(nohca PRIVATE
+  adapter CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ibverbs)
 install(TARGETS nohca)

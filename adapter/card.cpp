@@ -12,9 +12,9 @@
 namespace nohca::adapter {
 
 Card::Card(std::string name, const hw::Mac& mac, const Clock& clock, fabric::Switch& fabric,
-           size_t quota, pci::Messages messages)
+           size_t quota, pci::MsiKind msi_kind)
     : clock_(clock), fabric_(fabric), quota_left_(quota),
-      function_(device_, std::move(name), messages),
+      function_(device_, std::move(name), msi_kind),
       device_(*this, {.mac = mac, .entropy = arc4random()}) {
     fabric_.attach(*this, mac);
 }

@@ -14,7 +14,7 @@ public:
     static constexpr size_t default_quota = size_t{1} << 30;
 
     Card(std::string name, const hw::Mac& mac, const Clock& clock, fabric::Switch& fabric,
-         size_t quota = default_quota, pci::Messages messages = pci::Messages::msix);
+         size_t quota = default_quota, pci::MsiKind msi_kind = pci::MsiKind::msix);
     ~Card();
 
     firmware::Device& device() { return device_; }

@@ -10,6 +10,7 @@
 
 #include "os/sandbox.hpp"
 #include "server.hpp"
+#include "values.hpp"
 
 namespace nohca::adapter {
 namespace {
@@ -33,12 +34,14 @@ void serve(const ServeOptions& options) {
     raise_descriptor_limit();
 
     Server server(options);
+    for (const auto& [socket, ownership] : options.ownerships)
+        os::set_ownership(socket, ownership);
 #ifndef __SANITIZE_ADDRESS__ // its reports need much that the filter forbids
     os::enter_sandbox({.sockets = !options.connect.empty(), .taps = !options.taps.empty()});
 #endif
     std::cout << "ready";
     for (const AdapterOptions& each : options.adapters)
-        std::cout << ' ' << each.socket.text() << '=' << to_string(each.mac);
+        std::cout << ' ' << each.socket.text() << '=' << values::mac_text(each.mac);
     std::cout << '\n' << std::flush;
     server.run();
 }

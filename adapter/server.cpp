@@ -32,7 +32,7 @@ os::Descriptor stop_signals() {
 
 Server::Slot::Slot(const AdapterOptions& options, os::Descriptor listening, Server& server)
     : number(++server.last_number_), card(options.socket.text(), options.mac, server.clock_,
-                                          server.fabric_, server.quota_, server.messages_),
+                                          server.fabric_, server.quota_, server.msi_kind_),
       endpoint(options.socket, card.function(), server.poller_, server.keeper_,
                std::move(listening)) {
     card.device().set_watch_time(server.spinning_ ? watch_time : 0);
@@ -42,7 +42,7 @@ Server::Server(const ServeOptions& options)
     : signals_(stop_signals()),
       signal_watch_(poller_, signals_.get(), [this](u32) { stopping_ = true; }),
       quota_(options.memory.value_or(Card::default_quota)),
-      messages_(options.hot_plug ? pci::Messages::msi : pci::Messages::msix) {
+      msi_kind_(options.hot_plug ? pci::MsiKind::msi : pci::MsiKind::msix) {
     if (options.control)
         control_.emplace(*options.control, poller_, std::bind_front(&Server::obey, this));
     for (const AdapterOptions& adapter : options.adapters)

@@ -58,7 +58,7 @@ private:
     std::vector<std::unique_ptr<Slot>> slots_;
     u32 last_number_ = 0;
     size_t quota_;
-    pci::Messages messages_;
+    pci::MsiKind msi_kind_;
     uplink::Uplinks uplinks_{fabric_, poller_};
     std::optional<control::Service> control_;
 

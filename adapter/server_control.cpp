@@ -2,6 +2,8 @@
 // What a server does for the requests on its control socket.
 #include "server.hpp"
 
+#include "values.hpp"
+
 namespace nohca::adapter {
 
 using control::Reply;
@@ -65,7 +67,7 @@ Server::Slot& Server::add(const AdapterOptions& options, os::Descriptor listenin
     for (const auto& slot : slots_) {
         if (slot->card.device().mac() == options.mac)
             throw std::runtime_error(slot->card.function().name() + " already has the address " +
-                                     to_string(options.mac));
+                                     values::mac_text(options.mac));
     }
     return *slots_.emplace_back(std::make_unique<Slot>(options, std::move(listening), *this));
 }

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <optional>
 #include <stdexcept>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nohca/words/text.hpp>
 
@@ -122,6 +121,21 @@ hw::Gid parse_address(const std::string& what, const std::string& text) {
     return gid;
 }
 
+hw::Mac parse_mac(const std::string& what, const std::string& text) {
+    hw::Mac mac{};
+    bool good = text.size() == 3 * mac.size() - 1 && (text[2] == ':' || text[2] == '-');
+    for (size_t i = 0; good && i < mac.size(); ++i) {
+        const char* digits = &text[3 * i];
+        good = std::from_chars(digits, digits + 2, mac[i], 16).ptr == digits + 2 &&
+               (i == 0 || digits[-1] == text[2]);
+    }
+    if (!good)
+        refuse(what, text, "a MAC address: write it as 02:00:00:00:00:01 or 02-00-00-00-00-01");
+    if (hw::is_multicast(mac) || mac == hw::Mac{})
+        refuse(what, text, "an adapter's address, which is neither multicast nor all zeroes");
+    return mac;
+}
+
 std::string time_text(u64 nanoseconds) {
     return in_largest_unit(nanoseconds, times);
 }
@@ -136,6 +150,10 @@ std::string odds_text(u32 odds) {
 
 std::string address_text(const hw::Gid& gid) {
     return words::Text().add_gid(gid).c_str();
+}
+
+std::string mac_text(const hw::Mac& mac) {
+    return fmt::format("{:02x}", fmt::join(mac, ":"));
 }
 
 std::string rounded(double value) {

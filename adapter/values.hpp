@@ -24,12 +24,15 @@ u64 parse_rate(const std::string& what, const std::string& text, u64 least);
 /// In hw::certain.
 u32 parse_odds(const std::string& what, const std::string& text);
 hw::Gid parse_address(const std::string& what, const std::string& text);
+/// One that an adapter can have.
+hw::Mac parse_mac(const std::string& what, const std::string& text);
 
 // These are exact, and can be parsed again.
 std::string time_text(u64 nanoseconds);
 std::string rate_text(u64 bits_a_second);
 std::string odds_text(u32 odds);
 std::string address_text(const hw::Gid& gid);
+std::string mac_text(const hw::Mac& mac);
 
 /// Three digits, and k, M, G or the like.
 std::string rounded(double value);

@@ -30,16 +30,9 @@ void Service::accept() {
 /// Whether the client stays.
 bool Service::serve(const os::Descriptor& socket) {
     Request request;
-    iovec piece{&request, sizeof(request)};
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control;
-    msghdr message{.msg_iov = &piece,
-                   .msg_iovlen = 1,
-                   .msg_control = control.data(),
-                   .msg_controllen = control.size()};
-    const ssize_t count = recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+    auto [count, passed, lost] = os::receive_with(socket.get(), bytes_of(request), 1, MSG_TRUNC);
     if (count <= 0)
         return count < 0 && os::try_later();
-    std::vector<os::Descriptor> passed = os::descriptors_in(message);
     passed.resize(1);
 
     Reply reply;

@@ -16,16 +16,9 @@ namespace {
 /// False once the server has gone.
 bool take_sockets(int channel, std::vector<Descriptor>& kept) {
     char mark = 0;
-    iovec piece{&mark, 1};
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
-    msghdr message{.msg_iov = &piece,
-                   .msg_iovlen = 1,
-                   .msg_control = control.data(),
-                   .msg_controllen = control.size()};
-    if (recvmsg(channel, &message, 0) <= 0)
-        return false;
-    std::ranges::move(descriptors_in(message), std::back_inserter(kept));
-    return true;
+    Received received = receive_with(channel, bytes_of(mark), 1);
+    std::ranges::move(received.descriptors, std::back_inserter(kept));
+    return received.count > 0;
 }
 
 [[noreturn]] void run_keeper(int channel) {

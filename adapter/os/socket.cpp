@@ -2,6 +2,7 @@
 // Sockets.
 #include "socket.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <memory>
@@ -16,6 +17,9 @@
 
 namespace nohca::os {
 namespace {
+
+/// The most descriptors that Linux passes in one message.
+constexpr size_t max_passed = 253;
 
 void set_option(const Descriptor& socket, int level, int name, int value) {
     check(setsockopt(socket.get(), level, name, &value, sizeof(value)), "setsockopt");
@@ -60,11 +64,15 @@ Address Address::of_path(const std::string& path, int type) {
     return made;
 }
 
+bool Address::is_path(const std::string& text) {
+    return !text.contains(':') || text.contains('/');
+}
+
 std::vector<Address> Address::resolve(const std::string& text) {
-    const size_t colon = text.rfind(':');
-    if (colon == std::string::npos || text.contains('/'))
+    if (is_path(text))
         return {of_path(text)};
 
+    const size_t colon = text.rfind(':');
     std::string host = text.substr(0, colon);
     const std::string port = text.substr(colon + 1);
     if (host.starts_with('[') && host.ends_with(']'))
@@ -125,16 +133,27 @@ bool send_with(const Descriptor& socket, ConstBytes bytes, int passed) {
     return sendmsg(socket.get(), &message, MSG_NOSIGNAL) > 0;
 }
 
-std::vector<Descriptor> descriptors_in(msghdr& message) {
-    std::vector<Descriptor> found;
+Received receive_with(int socket, Bytes space, size_t most_descriptors, int flags) {
+    iovec piece{space.data(), space.size()};
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(max_passed * sizeof(int))> control;
+    msghdr message{.msg_iov = &piece,
+                   .msg_iovlen = 1,
+                   .msg_control = control.data(),
+                   .msg_controllen =
+                       CMSG_LEN(std::min(most_descriptors, max_passed) * sizeof(int))};
+    Received received{recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC)};
+    if (received.count <= 0)
+        return received;
+
+    received.lost_descriptors = (message.msg_flags & MSG_CTRUNC) != 0;
     for (cmsghdr* part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
             continue;
         const auto* start = reinterpret_cast<const std::byte*>(part);
         for (size_t at = CMSG_LEN(0); at < part->cmsg_len; at += sizeof(int))
-            found.emplace_back(load_from<int>(start + at));
+            received.descriptors.emplace_back(load_from<int>(start + at));
     }
-    return found;
+    return received;
 }
 
 Listener::Listener(Address address, Descriptor listening)

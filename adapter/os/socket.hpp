@@ -16,7 +16,9 @@ namespace nohca::os {
 class Address {
 public:
     static Address of_path(const std::string& path, int type = SOCK_STREAM);
-    /// HOST:PORT or [IPV6]:PORT, in the resolver's order. Text with a slash or no colon is a path.
+    /// Text with a slash or no colon is.
+    static bool is_path(const std::string& text);
+    /// A path, or HOST:PORT or [IPV6]:PORT in the resolver's order.
     static std::vector<Address> resolve(const std::string& text);
 
     const std::string& text() const { return text_; }
@@ -45,8 +47,13 @@ void hang_up(const Descriptor& socket);
 
 /// One message, with a descriptor unless `passed` is negative.
 bool send_with(const Descriptor& socket, ConstBytes bytes, int passed);
-/// Those that came with a received message.
-std::vector<Descriptor> descriptors_in(msghdr& message);
+
+struct Received {
+    ssize_t count; ///< as from recvmsg, with errno
+    std::vector<Descriptor> descriptors;
+    bool lost_descriptors = false; ///< more were sent than were asked for
+};
+Received receive_with(int socket, Bytes space, size_t most_descriptors, int flags = 0);
 
 /// A path is private to its user, replaces a socket that nobody listens on, and is removed again.
 class Listener : Pinned {

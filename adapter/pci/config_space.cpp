@@ -11,7 +11,8 @@
 namespace nohca::pci {
 namespace {
 
-constexpr u8 msix = 0x40; ///< or MSI
+// Where the capabilities are.
+constexpr u8 msi = 0x40; ///< of either kind
 constexpr u8 express = 0x50;
 constexpr u32 ethernet_controller = 0x020000;
 constexpr u32 revision = 1;
@@ -29,23 +30,23 @@ void ConfigSpace::define(u32 offset, T value, T writable) {
     store_to(&writable_[offset], Le<T>(writable));
 }
 
-void ConfigSpace::define_messages() {
-    define<u8>(msix + PCI_CAP_LIST_NEXT, express);
-    if (messages_ == Messages::msi) {
-        define<u8>(msix + PCI_CAP_LIST_ID, PCI_CAP_ID_MSI);
-        define<u16>(msix + PCI_MSI_FLAGS, PCI_MSI_FLAGS_64BIT, PCI_MSI_FLAGS_ENABLE);
-        define<u64>(msix + PCI_MSI_ADDRESS_LO, 0, ~u64{3});
-        define<u16>(msix + PCI_MSI_DATA_64, 0, 0xffff);
+void ConfigSpace::define_msi() {
+    define<u8>(msi + PCI_CAP_LIST_NEXT, express);
+    if (msi_kind_ == MsiKind::msi) {
+        define<u8>(msi + PCI_CAP_LIST_ID, PCI_CAP_ID_MSI);
+        define<u16>(msi + PCI_MSI_FLAGS, PCI_MSI_FLAGS_64BIT, PCI_MSI_FLAGS_ENABLE);
+        define<u64>(msi + PCI_MSI_ADDRESS_LO, 0, ~u64{3});
+        define<u16>(msi + PCI_MSI_DATA_64, 0, 0xffff);
         return;
     }
-    define<u8>(msix + PCI_CAP_LIST_ID, PCI_CAP_ID_MSIX);
-    define<u16>(msix + PCI_MSIX_FLAGS, hw::max_vectors - 1,
+    define<u8>(msi + PCI_CAP_LIST_ID, PCI_CAP_ID_MSIX);
+    define<u16>(msi + PCI_MSIX_FLAGS, hw::max_vectors - 1,
                 PCI_MSIX_FLAGS_ENABLE | PCI_MSIX_FLAGS_MASKALL);
-    define<u32>(msix + PCI_MSIX_TABLE, hw::msix_table_offset | hw::register_bar);
-    define<u32>(msix + PCI_MSIX_PBA, hw::msix_pending_offset | hw::register_bar);
+    define<u32>(msi + PCI_MSIX_TABLE, hw::msix_table_offset | hw::register_bar);
+    define<u32>(msi + PCI_MSIX_PBA, hw::msix_pending_offset | hw::register_bar);
 }
 
-ConfigSpace::ConfigSpace(Messages messages) : messages_(messages) {
+ConfigSpace::ConfigSpace(MsiKind msi_kind) : msi_kind_(msi_kind) {
     define<u16>(PCI_VENDOR_ID, hw::pci_vendor);
     define<u16>(PCI_DEVICE_ID, hw::pci_device);
     define<u16>(PCI_COMMAND, 0,
@@ -59,11 +60,11 @@ ConfigSpace::ConfigSpace(Messages messages) : messages_(messages) {
                 ~u64{hw::doorbell_bar_size - 1});
     define<u16>(PCI_SUBSYSTEM_VENDOR_ID, hw::pci_vendor);
     define<u16>(PCI_SUBSYSTEM_ID, hw::pci_device);
-    define<u8>(PCI_CAPABILITY_LIST, msix);
+    define<u8>(PCI_CAPABILITY_LIST, msi);
     define<u8>(PCI_INTERRUPT_LINE, 0, 0xff);
     define<u8>(PCI_INTERRUPT_PIN, 1);
 
-    define_messages();
+    define_msi();
 
     define<u8>(express + PCI_CAP_LIST_ID, PCI_CAP_ID_EXP);
     define<u16>(express + PCI_EXP_FLAGS, 2 | PCI_EXP_TYPE_ENDPOINT << 4);
@@ -107,9 +108,9 @@ bool ConfigSpace::intx_disabled() const {
     return has(PCI_COMMAND, PCI_COMMAND_INTX_DISABLE);
 }
 
-bool ConfigSpace::messages_enabled() const {
-    return messages_ == Messages::msi ? has(msix + PCI_MSI_FLAGS, PCI_MSI_FLAGS_ENABLE)
-                                      : has(msix + PCI_MSIX_FLAGS, PCI_MSIX_FLAGS_ENABLE);
+bool ConfigSpace::msi_enabled() const {
+    return msi_kind_ == MsiKind::msi ? has(msi + PCI_MSI_FLAGS, PCI_MSI_FLAGS_ENABLE)
+                                      : has(msi + PCI_MSIX_FLAGS, PCI_MSIX_FLAGS_ENABLE);
 }
 
 void ConfigSpace::show_intx(bool raised) {

@@ -9,15 +9,15 @@
 namespace nohca::pci {
 
 /// QEMU 10.1 to 11.1 aborts when a vfio-user device with MSI-X is unplugged. MSI has one vector.
-enum class Messages : u8 { msix, msi };
+enum class MsiKind : u8 { msix, msi };
 
 class ConfigSpace {
 public:
     static constexpr u32 size = 4096;
 
-    explicit ConfigSpace(Messages messages);
+    explicit ConfigSpace(MsiKind msi_kind);
 
-    Messages messages() const { return messages_; }
+    MsiKind msi_kind() const { return msi_kind_; }
 
     // The caller keeps accesses inside the space.
     void read(u32 offset, Bytes data) const;
@@ -27,16 +27,16 @@ public:
     bool memory_enabled() const;
     bool bus_master() const;
     bool intx_disabled() const;
-    bool messages_enabled() const;
+    bool msi_enabled() const;
     void show_intx(bool raised);
 
 private:
     template <class T>
     void define(u32 offset, T value, T writable = 0);
-    void define_messages();
+    void define_msi();
     bool has(u32 offset, u16 bit) const;
 
-    Messages messages_;
+    MsiKind msi_kind_;
     std::array<std::byte, size> values_{};
     std::array<std::byte, size> writable_{};
 };

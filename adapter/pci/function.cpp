@@ -118,7 +118,7 @@ void Function::give_up() {
 
 void Function::reset() {
     device_.reset();
-    config_ = ConfigSpace(config_.messages());
+    config_ = ConfigSpace(config_.msi_kind());
     interrupts_.reset();
     dma_.set_bus_master(false);
 }

@@ -20,8 +20,8 @@ public:
     /// 0 for a region that the function does not have.
     static u64 size_of(Region region);
 
-    Function(firmware::Device& device, std::string name, Messages messages = Messages::msix)
-        : device_(device), name_(std::move(name)), config_(messages) {}
+    Function(firmware::Device& device, std::string name, MsiKind msi_kind = MsiKind::msix)
+        : device_(device), name_(std::move(name)), config_(msi_kind) {}
 
     const std::string& name() const { return name_; }
     DmaSpace& dma() { return dma_; }

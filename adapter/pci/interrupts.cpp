@@ -8,7 +8,7 @@ namespace nohca::pci {
 
 void Interrupts::deliver() {
     const u32 raised = std::exchange(raised_, 0);
-    if (config_.messages_enabled()) {
+    if (config_.msi_enabled()) {
         pending_ |= raised;
         // A message is a write to memory.
         for (u32 rest = config_.bus_master() ? pending_ : 0; rest != 0; rest &= rest - 1) {

@@ -5,8 +5,9 @@
 #include <filesystem>
 
 #include "adapter/control/client.hpp"
-#include "adapter/options.hpp"
+#include "adapter/os/file.hpp"
 #include "adapter/values.hpp"
+#include "local.hpp"
 
 namespace nohca::tool {
 namespace {
@@ -36,7 +37,7 @@ State state_of(const control::AdapterEntry& entry) {
 }
 
 Adapter reach(const std::shared_ptr<control::Client>& server, const control::AdapterEntry& entry) {
-    Adapter adapter{entry.socket.text(), entry.number, adapter::to_string(entry.mac),
+    Adapter adapter{entry.socket.text(), entry.number, values::mac_text(entry.mac),
                     state_of(entry)};
     adapter.call = [server, number = entry.number](hw::Opcode opcode, ConstBytes command,
                                                    Bytes reply) {
@@ -59,7 +60,7 @@ bool goes_by(const Adapter& adapter, const std::string& name) {
         return true;
     return adapter.number != 0 && (std::to_string(adapter.number) == name ||
                                    std::filesystem::path(adapter.name).filename() == name ||
-                                   adapter::absolute(adapter.name) == adapter::absolute(name));
+                                   os::absolute(adapter.name) == os::absolute(name));
 }
 
 } // namespace
@@ -114,6 +115,9 @@ Site look_at_server(const std::string& control) {
 
 Site look_at(const Selection& selection) {
     Site site = selection.control ? look_at_server(*selection.control) : Site{local_devices()};
+    if (!selection.control && site.adapters.empty())
+        throw std::runtime_error("this machine has no nohca device (nohca doctor says why); for "
+                                 "the adapters of a server, give its --control socket");
     if (!selection.adapter)
         return site;
     const std::string& name = *selection.adapter;

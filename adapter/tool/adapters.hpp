@@ -9,13 +9,9 @@
 #include <nohca/hw/diagnostics.hpp>
 
 #include "adapter/control/protocol.hpp"
+#include "selection.hpp"
 
 namespace nohca::tool {
-
-struct Selection {
-    std::optional<std::string> control; ///< a server's socket; without it, the local devices
-    std::optional<std::string> adapter; ///< without it, all
-};
 
 struct Adapter {
     enum class State : u8 { no_guest, no_driver, running, failed };
@@ -64,6 +60,5 @@ struct Site {
 Site look_at(const Selection& selection);
 
 Site look_at_server(const std::string& control);
-std::vector<Adapter> local_devices();
 
 } // namespace nohca::tool

@@ -1,45 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The commands of the nohca program other than `serve`, with their arguments as typed.
+// The commands of the nohca program. Each has a file, with its arguments and what it does.
 //
-// Each throws std::invalid_argument for a wrong argument, before it changes anything.
+// A command throws std::invalid_argument for a wrong argument, before it changes anything.
 #pragma once
 
-#include "adapters.hpp"
+#include "command_line.hpp"
 
 namespace nohca::tool {
 
-using Typed = std::optional<std::string>;
+void describe_serve(Command program);
 
-struct WhyArguments {
-    Typed qp;
-    Typed pid;
-    Typed last;
-    bool follow = false;
-    bool json = false;
-};
-void why(const Selection& selection, const WhyArguments& arguments);
+// Looking into adapters.
+void describe_why(Command program);
+void describe_status(Command program);
+void describe_top(Command program);
+void describe_fault(Command program);
 
-struct FaultArguments {
-    std::string kind;
-    Typed value;
-    Typed qp;
-    Typed odds;
-    Typed hold;
-    Typed status;
-    Typed seed;
-};
-void set_fault(const Selection& selection, const FaultArguments& arguments);
-void list_faults(const Selection& selection, bool json);
-void clear_faults(const Selection& selection, const Typed& id);
+// Changing a running server.
+void describe_capture(Command program);
+void describe_add(Command program);
+void describe_remove(Command program);
 
-void status(const Selection& selection, bool json);
-void top(const Selection& selection, const Typed& interval, const Typed& count);
-
-void start_capture(const std::string& control, const std::string& file);
-void stop_capture(const std::string& control);
-void add_adapter(const std::string& control, const std::string& socket, const Typed& mac);
-void remove_adapter(const Selection& selection, bool force);
-
-void qemu_args(const std::vector<std::string>& sockets, const Typed& memory, bool libvirt);
+// Setting machines up.
+void describe_qemu_args(Command program);
+void describe_replug(Command program);
+void describe_doctor(Command program);
 
 } // namespace nohca::tool

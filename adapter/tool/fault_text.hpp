@@ -2,9 +2,21 @@
 // Faults in the words of `nohca fault set`, both ways.
 #pragma once
 
-#include "commands.hpp"
+#include <nohca/hw/diagnostics.hpp>
+
+#include "command_line.hpp"
 
 namespace nohca::tool {
+
+struct FaultArguments {
+    std::string kind;
+    Typed value;
+    Typed qp;
+    Typed odds;
+    Typed hold;
+    Typed status;
+    Typed seed;
+};
 
 hw::Fault parse_fault(const FaultArguments& arguments);
 /// The arguments that would set it again.

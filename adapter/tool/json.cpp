@@ -123,15 +123,4 @@ void print_json(const Found<hw::Incident>& record) {
                        incident.creator));
 }
 
-std::string device_json(const std::string& id, const std::string& socket) {
-    try {
-        return Json{{"driver", "vfio-user-pci"},
-                    {"id", id},
-                    {"socket", {{"type", "unix"}, {"path", socket}}}}
-            .dump();
-    } catch (const Json::type_error&) {
-        throw std::invalid_argument("QEMU takes only paths in UTF-8");
-    }
-}
-
 } // namespace nohca::tool

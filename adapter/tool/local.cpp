@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // This machine's nohca devices, through libibverbs and the provider.
+#include "local.hpp"
+
 #include <cstring>
 
 #include <dlfcn.h>
@@ -7,23 +9,24 @@
 
 #include <infiniband/nohcadv.h>
 
-#include "adapters.hpp"
-
 namespace nohca::tool {
 namespace {
 
-/// The one that libibverbs has loaded for a device. A provider fits only one libibverbs, so this
-/// program, which also runs on hosts that have none, does not link with it.
-void* loaded_provider() {
+using DeviceList = std::unique_ptr<ibv_device*, void (*)(ibv_device**)>;
+
+/// A provider fits only one libibverbs, so this program, which also runs on hosts that have none,
+/// does not link with it.
+const char* provider_in_memory() {
     const char* path = nullptr;
     dl_iterate_phdr(
         [](dl_phdr_info* library, size_t, void* found) {
-            *static_cast<const char**>(found) =
-                std::strstr(library->dlpi_name, "libnohca-rdmav") ? library->dlpi_name : nullptr;
-            return *static_cast<const char**>(found) ? 1 : 0;
+            if (!std::strstr(library->dlpi_name, "libnohca-rdmav"))
+                return 0;
+            *static_cast<const char**>(found) = library->dlpi_name;
+            return 1;
         },
         static_cast<void*>(&path));
-    return path ? dlopen(path, RTLD_NOW | RTLD_NOLOAD) : nullptr;
+    return path;
 }
 
 template <class Function>
@@ -61,12 +64,18 @@ Adapter open(ibv_device* device, decltype(nohcadv_diagnose)* diagnose) {
 
 } // namespace
 
+std::optional<std::string> loaded_provider() {
+    const DeviceList list(ibv_get_device_list(nullptr), ibv_free_device_list);
+    const char* path = provider_in_memory();
+    return path ? std::optional(path) : std::nullopt;
+}
+
 std::vector<Adapter> local_devices() {
     int count = 0;
-    const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(&count),
-                                                                    ibv_free_device_list);
+    const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
     std::vector<Adapter> found;
-    if (void* provider = loaded_provider()) {
+    if (const char* path = provider_in_memory()) {
+        void* provider = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
         auto* is_nohca = find<decltype(nohcadv_is_supported)>(provider, "nohcadv_is_supported");
         auto* diagnose = find<decltype(nohcadv_diagnose)>(provider, "nohcadv_diagnose");
         for (ibv_device* device : std::span(list.get(), count)) {
@@ -74,9 +83,6 @@ std::vector<Adapter> local_devices() {
                 found.push_back(open(device, diagnose));
         }
     }
-    if (found.empty())
-        throw std::runtime_error("this machine has no nohca device; for the adapters of a server, "
-                                 "give its --control socket");
     return found;
 }
 

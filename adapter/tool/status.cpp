@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "adapter/values.hpp"
+#include "commands.hpp"
 #include "fault_text.hpp"
 #include "json.hpp"
 #include "layout.hpp"
@@ -47,11 +48,14 @@ void print(const AdapterSnapshot& adapter) {
     fmt::print("{}", table(rows, "  "));
 }
 
-} // namespace
+struct Arguments {
+    Selection selection;
+    bool json = false;
+};
 
-void status(const Selection& selection, bool json) {
-    const Snapshot snapshot(selection);
-    if (json)
+void status(const Arguments& typed) {
+    const Snapshot snapshot(typed.selection);
+    if (typed.json)
         return print_json(snapshot);
     if (snapshot.adapters.empty())
         fmt::print("no adapters\n");
@@ -65,6 +69,15 @@ void status(const Selection& selection, bool json) {
     }
     if (!snapshot.capture.empty())
         fmt::print("capturing to {}\n", snapshot.capture);
+}
+
+} // namespace
+
+void describe_status(Command program) {
+    Command command = program.add("status", "Show adapters, counters, faults and QPs");
+    Arguments& typed = command.runs(status);
+    typed.selection.describe(command);
+    command.flag("--json", typed.json, "Print JSON");
 }
 
 } // namespace nohca::tool

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "adapter/values.hpp"
+#include "commands.hpp"
 #include "fault_text.hpp"
 #include "layout.hpp"
 
@@ -127,9 +128,14 @@ void show(const Snapshot& before, const Snapshot& now) {
     fmt::print("{}\033[J", screen);
 }
 
-} // namespace
+struct Arguments {
+    Selection selection;
+    Typed interval;
+    Typed count;
+};
 
-void top(const Selection& selection, const Typed& interval, const Typed& count) {
+void top(const Arguments& typed) {
+    const auto& [selection, interval, count] = typed;
     const std::chrono::nanoseconds pause(
         values::parse_time("--interval", interval.value_or("1"), 3600 * second, second));
     const u64 frames = count ? values::parse_number("--count", *count, 1) : ~u64{0};
@@ -141,6 +147,16 @@ void top(const Selection& selection, const Typed& interval, const Typed& count) 
         std::fflush(stdout);
         before = std::move(now);
     }
+}
+
+} // namespace
+
+void describe_top(Command program) {
+    Command command = program.add("top", "Show rates, retransmissions and stalls, live");
+    Arguments& typed = command.runs(top);
+    typed.selection.describe(command);
+    command.option("-i,--interval", "TIME", typed.interval, "Between two frames (default: 1s)");
+    command.option("-n,--count", "N", typed.count, "End after N frames (default: at Ctrl-C)");
 }
 
 } // namespace nohca::tool

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // `nohca why`: the adapters' incidents, in words.
 #include <map>
+#include <set>
+#include <thread>
 #include <utility>
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <nohca/words/incident.hpp>
 
 #include "adapter/values.hpp"
+#include "commands.hpp"
 #include "fault_text.hpp"
 #include "json.hpp"
 
@@ -19,7 +21,7 @@ using Records = std::vector<Found<hw::Incident>>;
 
 /// More than an adapter keeps. It ends a reading that new incidents would outrun.
 constexpr size_t most_incidents = 1024;
-constexpr useconds_t follow_interval_us = 500'000;
+constexpr std::chrono::milliseconds follow_interval{500};
 
 std::vector<hw::Incident> incidents_of(const Adapter& adapter) {
     std::vector<hw::Incident> all;
@@ -46,25 +48,48 @@ Records interleaved(const Records& one, const Records& other) {
     return all;
 }
 
-/// `seen` has the last sequence number of each adapter.
-Records news(const Selection& selection, std::map<std::string, u64>& seen) {
-    Records found;
-    const std::map<std::string, u64> before = std::exchange(seen, {});
-    for (const Adapter& adapter : look_at(selection).answering()) {
-        const std::vector<hw::Incident> all = incidents_of(adapter);
-        const u64 latest = seen[adapter.name] = all.empty() ? 0 : all.back().sequence.get();
-        // After a reset, the numbers start again.
-        const auto known = before.find(adapter.name);
-        const u64 after = known != before.end() && known->second <= latest ? known->second : 0;
-        Records fresh;
-        for (const hw::Incident& incident : all) {
-            if (incident.sequence > after)
-                fresh.push_back({adapter.name, incident});
+/// Gives each incident once. It looks for the adapters anew each time, since they come and go.
+class Reader {
+public:
+    explicit Reader(Selection selection) : selection_(std::move(selection)) {}
+
+    Records news() {
+        Records found;
+        std::map<std::string, u64> latest;
+        for (const Adapter& adapter : answering()) {
+            const std::vector<hw::Incident> all = incidents_of(adapter);
+            const u64 newest = latest[adapter.name] = all.empty() ? 0 : all.back().sequence.get();
+            // After a reset, the numbers start again.
+            const u64 seen = seen_[adapter.name] <= newest ? seen_[adapter.name] : 0;
+            Records fresh;
+            for (const hw::Incident& incident : all) {
+                if (incident.sequence > seen)
+                    fresh.push_back({adapter.name, incident});
+            }
+            found = interleaved(found, fresh);
         }
-        found = interleaved(found, fresh);
+        seen_ = std::move(latest);
+        return found;
     }
-    return found;
-}
+
+private:
+    /// The user hears of each death once.
+    std::vector<Adapter> answering() {
+        Site site = look_at(selection_);
+        const std::set<std::string> known = std::exchange(silent_, {});
+        for (const Adapter& adapter : site.adapters) {
+            if (!adapter.call)
+                silent_.insert(adapter.name);
+        }
+        std::erase_if(site.adapters,
+                      [&](const Adapter& each) { return !each.call && known.contains(each.name); });
+        return site.answering();
+    }
+
+    Selection selection_;
+    std::map<std::string, u64> seen_; ///< each adapter's last sequence number
+    std::set<std::string> silent_;
+};
 
 void print_line(const Found<hw::Incident>& record) {
     const hw::Creator& creator = record.item.creator;
@@ -74,29 +99,57 @@ void print_line(const Found<hw::Incident>& record) {
                words::Explanation(record.item).c_str());
 }
 
-} // namespace
+struct Arguments {
+    Selection selection;
+    Typed qp;
+    Typed pid;
+    Typed last;
+    bool follow = false;
+    bool json = false;
+};
 
-void why(const Selection& selection, const WhyArguments& arguments) {
-    const hw::QpNum qp = arguments.qp ? parse_qp(*arguments.qp) : hw::QpNum::none;
-    const u64 pid = arguments.pid ? values::parse_number("--pid", *arguments.pid, 1, INT32_MAX) : 0;
-    size_t last = arguments.last ? values::parse_number("--last", *arguments.last, 0) : SIZE_MAX;
-    const auto is_unwanted = [&](const Found<hw::Incident>& each) {
-        return (qp != hw::QpNum::none && each.item.qp != qp) ||
-               (pid != 0 && each.item.creator.process != pid);
+void why(const Arguments& typed) {
+    const hw::QpNum qp = typed.qp ? parse_qp(*typed.qp) : hw::QpNum::none;
+    const u64 pid = typed.pid ? values::parse_number("--pid", *typed.pid, 1, INT32_MAX) : 0;
+    const size_t last = typed.last ? values::parse_number("--last", *typed.last, 0) : SIZE_MAX;
+
+    Reader reader(typed.selection);
+    const auto wanted_news = [&] {
+        Records records = reader.news();
+        std::erase_if(records, [&](const Found<hw::Incident>& each) {
+            return (qp != hw::QpNum::none && each.item.qp != qp) ||
+                   (pid != 0 && each.item.creator.process != pid);
+        });
+        return records;
+    };
+    const auto print = [&](std::span<const Found<hw::Incident>> records) {
+        for (const auto& record : records)
+            typed.json ? print_json(record) : print_line(record);
     };
 
-    for (std::map<std::string, u64> seen;; last = SIZE_MAX) {
-        Records records = news(selection, seen);
-        std::erase_if(records, is_unwanted);
-        if (records.empty() && !arguments.follow && !arguments.json)
-            fmt::print(stderr, "nohca: no incident is on record\n");
-        for (const auto& record : std::span(records).last(std::min(last, records.size())))
-            arguments.json ? print_json(record) : print_line(record);
-        if (!arguments.follow)
-            return;
+    const Records on_record = wanted_news();
+    if (on_record.empty() && !typed.follow && !typed.json)
+        fmt::print(stderr, "nohca: no incident is on record\n");
+    print(std::span(on_record).last(std::min(last, on_record.size())));
+    while (typed.follow) {
         std::fflush(stdout);
-        usleep(follow_interval_us);
+        std::this_thread::sleep_for(follow_interval);
+        print(wanted_news());
     }
+}
+
+} // namespace
+
+void describe_why(Command program) {
+    Command command =
+        program.add("why", "Explain failed requests, refused verbs and dropped packets");
+    Arguments& typed = command.runs(why);
+    typed.selection.describe(command);
+    command.option("--qp", "N", typed.qp, "Only those of this QP");
+    command.option("--pid", "N", typed.pid, "Only those of this process");
+    command.option("-n,--last", "N", typed.last, "Only the latest N");
+    command.flag("-f,--follow", typed.follow, "Go on printing new ones");
+    command.flag("--json", typed.json, "Print a JSON object on a line for each");
 }
 
 } // namespace nohca::tool

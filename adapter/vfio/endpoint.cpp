@@ -25,6 +25,7 @@ void Endpoint::accept() {
     if (has_client()) {
         spdlog::warn("{}: refused a second client: each guest needs a socket of its own",
                      function_.name());
+        os::hang_up(socket);
         return;
     }
     drop_client();
@@ -52,20 +53,14 @@ void Endpoint::serve() {
 }
 
 Endpoint::Outcome Endpoint::receive() {
-    const Bytes space = client_->reader.space();
-    iovec piece{space.data(), space.size()};
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(max_descriptors * sizeof(int))> control;
-    msghdr message{.msg_iov = &piece,
-                   .msg_iovlen = 1,
-                   .msg_control = control.data(),
-                   .msg_controllen = control.size()};
-    const ssize_t count = recvmsg(client_->socket.get(), &message, MSG_CMSG_CLOEXEC);
-    if (count < 0 && os::try_later())
+    os::Received received =
+        os::receive_with(client_->socket.get(), client_->reader.space(), max_descriptors);
+    if (received.count < 0 && os::try_later())
         return {};
-    if (count <= 0)
+    if (received.count <= 0)
         return fail("");
-    client_->reader.received(count, os::descriptors_in(message));
-    if ((message.msg_flags & MSG_CTRUNC) != 0)
+    client_->reader.received(received.count, std::move(received.descriptors));
+    if (received.lost_descriptors)
         return fail("it passed too many file descriptors");
     return {};
 }

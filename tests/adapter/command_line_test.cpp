@@ -76,6 +76,12 @@ TEST(CommandLine, WrongValuesAreFoundBeforeAnyAdapterIs) {
         {"qemu-args", "SOCKET is required"},
         {"qemu-args a --memory much", "such as 2G"},
         {"qemu-args a --memory 1G --libvirt", "excludes"},
+        {"serve a --config b", "excludes"},
+        {"serve --config b --hot-plug", "excludes"},
+        {"replug a", "--qmp or --domain"},
+        {"replug a --qmp b --domain c", "excludes"},
+        {"replug a --qmp b --timeout soon", "a time"},
+        {"doctor modules", "there are: module, device"},
     };
     for (const auto& [line, text] : cases)
         expect_refusal(words_of(line), 2, text);
@@ -84,7 +90,7 @@ TEST(CommandLine, WrongValuesAreFoundBeforeAnyAdapterIs) {
 TEST(CommandLine, EveryCommandHasHelp) {
     for (const std::string line :
          {"serve", "why", "status", "top", "fault", "fault set", "fault list", "fault clear",
-          "capture", "capture start", "capture stop", "add", "remove", "qemu-args"}) {
+          "capture", "capture start", "capture stop", "add", "remove", "qemu-args", "replug", "doctor"}) {
         Program program(words_of(line + " --help"));
         EXPECT_TRUE(program.output().contains("Usage: nohca " + line)) << line;
         EXPECT_EQ(program.finish(), 0);

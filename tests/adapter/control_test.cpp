@@ -58,7 +58,11 @@ TEST_F(Control, WhyExplainsBothEnds) {
     EXPECT_EQ(std::ranges::count(nohca("why"), '\n'), 2);
     EXPECT_EQ(std::ranges::count(nohca("why --last 1 --qp " + qp), '\n'), 1);
     EXPECT_EQ(nohca("why --qp 999"), "");
-    EXPECT_THAT(Program(line("why --follow")).first_line(), HasSubstr("1000 bytes past"));
+
+    const Program follower(line("why --follow -a a"));
+    EXPECT_THAT(follower.first_line(), HasSubstr("1000 bytes past"));
+    EXPECT_EQ(write(), CompletionStatus::flushed);
+    EXPECT_THAT(follower.next_line(), HasSubstr("flushed"));
 }
 
 TEST_F(Control, StatusAndTopShowTrafficAndUplinks) {
