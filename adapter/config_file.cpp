@@ -171,7 +171,8 @@ void read_adapter(const Section& section, OptionsBuilder& builder) {
     const std::string path = socket.path();
     socket.blame([&] { builder.add_adapter(path); });
     if (const Setting* mac = section.find("mac"))
-        mac->blame([&, text = mac->text()] { builder.set_last_mac(values::parse_mac("mac", text)); });
+        mac->blame(
+            [&, text = mac->text()] { builder.set_last_mac(values::parse_mac("mac", text)); });
     read_ownership(section, path, builder);
 }
 

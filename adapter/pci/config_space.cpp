@@ -110,7 +110,7 @@ bool ConfigSpace::intx_disabled() const {
 
 bool ConfigSpace::msi_enabled() const {
     return msi_kind_ == MsiKind::msi ? has(msi + PCI_MSI_FLAGS, PCI_MSI_FLAGS_ENABLE)
-                                      : has(msi + PCI_MSIX_FLAGS, PCI_MSIX_FLAGS_ENABLE);
+                                     : has(msi + PCI_MSIX_FLAGS, PCI_MSIX_FLAGS_ENABLE);
 }
 
 void ConfigSpace::show_intx(bool raised) {

@@ -90,7 +90,8 @@ TEST(CommandLine, WrongValuesAreFoundBeforeAnyAdapterIs) {
 TEST(CommandLine, EveryCommandHasHelp) {
     for (const std::string line :
          {"serve", "why", "status", "top", "fault", "fault set", "fault list", "fault clear",
-          "capture", "capture start", "capture stop", "add", "remove", "qemu-args", "replug", "doctor"}) {
+          "capture", "capture start", "capture stop", "add", "remove", "qemu-args", "replug",
+          "doctor"}) {
         Program program(words_of(line + " --help"));
         EXPECT_TRUE(program.output().contains("Usage: nohca " + line)) << line;
         EXPECT_EQ(program.finish(), 0);

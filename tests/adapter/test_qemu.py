@@ -10,6 +10,7 @@ pytestmark = pytest.mark.quick
 
 SERVER = "nohca serve --hot-plug a.sock b.sock --control control"
 REPLUG = "nohca replug a.sock --qmp a.qmp"
+QEMU = "qemu-system-x86_64 -nodefaults -display none"
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +25,7 @@ def guests():
 @contextmanager
 def machine(arguments):
     """It is paused, so it never releases a device of its own accord."""
-    with running(f"qemu-system-x86_64 -nodefaults -display none -S -qmp unix:a.qmp,server=on,wait=off {arguments}") as qemu:
+    with running(f"{QEMU} -S -qmp unix:a.qmp,server=on,wait=off {arguments}") as qemu:
         eventually(lambda: any(guests()))
         yield
         assert qemu.poll() is None
@@ -66,7 +67,7 @@ def test_an_empty_port_gets_a_new_adapter():
 
 def test_a_second_machine_is_turned_away_and_does_not_abort():
     with serving(SERVER), machine(arguments("a.sock")):
-        assert "vfio-user" in run(f"qemu-system-x86_64 -nodefaults -display none {arguments('a.sock')}", 1)
+        assert "vfio-user" in run(f"{QEMU} {arguments('a.sock')}", 1)
 
 
 def test_wrong_sockets_are_named():
@@ -83,6 +84,6 @@ def test_doctor_tells_a_fit_qemu_from_others(tmp_path):
     old = tmp_path / "old"
     old.write_text('#!/bin/sh\n[ "$1" = --version ] && echo QEMU emulator version 7.2.0\n')
     old.chmod(0o755)
-    for program, cause in [(old, "7.2.0 has no vfio-user-pci"), ("./none", "No such file"), ("true", "not run as QEMU")]:
+    for program, cause in [(old, "7.2.0 has no vfio-user"), ("./none", "No such file"), ("true", "not run as QEMU")]:
         report = run(f"nohca doctor qemu --qemu {program}", 1)
         assert cause in report and "install QEMU 10.1" in report

@@ -78,7 +78,8 @@ def start_domain(index, cleanup):
         os.chmod(WORK / f"agent{index}", 0o666)
         run(f"virsh define --validate {WORK}/domain.xml; virsh start vm{index}")
         cleanup.callback(run, f"virsh destroy vm{index}")
-        return Guest(index, cleanup.enter_context(listener.accept()[0]), WORK / f"console{index}", threading.Condition())
+        agent = cleanup.enter_context(listener.accept()[0])
+    return Guest(index, agent, WORK / f"console{index}", threading.Condition())
 
 
 def in_both(guests, *scripts):

@@ -93,7 +93,8 @@ void describe_doctor(Command program) {
     Command command = program.add("doctor", "Check this machine's set-up, and say how to fix it");
     Arguments& typed = command.runs(run_doctor);
     command.option("CHECK", "", typed.checks, ("Only these: " + names_of_checks()).c_str());
-    command.option("--qemu", "PROGRAM", typed.qemu, "(default: qemu-system-x86_64)");
+    command.option("--qemu", "PROGRAM", typed.qemu,
+                   "The QEMU to check (default: qemu-system-x86_64)");
     command.footer("The exit status is 1 after a problem, or after a warning from a check that "
                    "was named. A machine that only hosts guests needs: nohca doctor qemu");
 }

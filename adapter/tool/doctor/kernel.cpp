@@ -53,8 +53,8 @@ Findings check_module() {
         return {problem("nohca is installed, and not loaded",
                         "sudo modprobe nohca (if the key is rejected, enrol DKMS's with mokutil)")};
 
-    Findings findings{ok(is_loaded("nohca_soft") ? "nohca and nohca_soft are loaded"
-                                                 : "nohca is loaded")};
+    Findings findings{
+        ok(is_loaded("nohca_soft") ? "nohca and nohca_soft are loaded" : "nohca is loaded")};
     if (!exists("/sys/class/misc/rdma_cm"))
         findings.push_back(warning("rdma_ucm is not loaded, and programs such as rping need it",
                                    "sudo modprobe rdma_ucm"));

@@ -63,14 +63,15 @@ Findings check_provider() {
         return {problem("libnohca is not installed",
                         "install nohca's provider package, or run sudo make install")};
     if (!listed_name())
-        return {problem(
-            fmt::format("no file in {} lists nohca", driver_list),
-            fmt::format("echo 'driver nohca' | sudo tee {}/nohca.driver", driver_list))};
+        return {
+            problem(fmt::format("no file in {} lists nohca", driver_list),
+                    fmt::format("echo 'driver nohca' | sudo tee {}/nohca.driver", driver_list))};
 
     const auto fitting = std::ranges::find_if(files, fits_libibverbs);
     const auto has_uverbs = [](const KernelDevice& device) { return !device.uverbs().empty(); };
     if (fitting != files.end() && std::ranges::any_of(kernel_devices(), has_uverbs))
-        return {problem("libibverbs does not load " + *fitting + "; ibv_devices says why", rebuild)};
+        return {
+            problem("libibverbs does not load " + *fitting + "; ibv_devices says why", rebuild)};
     return {ok(files.back() + " is installed")};
 }
 

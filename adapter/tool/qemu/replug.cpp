@@ -18,6 +18,8 @@ using qemu::Monitor;
 
 constexpr u64 second = 1'000'000'000;
 constexpr auto look_interval = 100ms;
+/// For each of QEMU's answers, however short --timeout is.
+constexpr auto least_patience = 5000ms;
 constexpr const char* named_devices = "/machine/peripheral";
 constexpr const char* unnamed_devices = "/machine/peripheral-anon";
 
@@ -152,8 +154,9 @@ void replug(const Arguments& typed) {
     Json fresh = qemu::device("", typed.socket);
 
     require_server(typed.socket);
-    const Monitor monitor =
-        typed.qmp ? Monitor::at_socket(*typed.qmp, patience) : Monitor::of_domain(*typed.domain);
+    const Monitor monitor = typed.qmp
+                                ? Monitor::at_socket(*typed.qmp, std::max(patience, least_patience))
+                                : Monitor::of_domain(*typed.domain);
     std::vector<std::string> others;
     for (const Plugged& device : plugged_devices(monitor)) {
         if (is_same_file(device.socket, typed.socket))
@@ -161,9 +164,9 @@ void replug(const Arguments& typed) {
         others.push_back(device.socket);
     }
     if (!typed.bus)
-        throw std::runtime_error(fmt::format(
-            "the machine has no adapter at {}{}{}; --bus plugs a new one in", typed.socket,
-            others.empty() ? "" : ", only at ", fmt::join(others, ", ")));
+        throw std::runtime_error(
+            fmt::format("the machine has no adapter at {}{}{}; --bus plugs a new one in",
+                        typed.socket, others.empty() ? "" : ", only at ", fmt::join(others, ", ")));
     fresh["bus"] = *typed.bus;
     plug(monitor, fresh, "");
 }
