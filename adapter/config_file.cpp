@@ -78,7 +78,7 @@ struct Setting {
 
     /// Calls `step`, and blames this line for what it throws.
     template <class Step>
-    auto blame(Step step) const {
+    auto blame(const Step& step) const {
         try {
             return step();
         } catch (const std::invalid_argument& mistake) {

@@ -94,8 +94,9 @@ def test_a_soft_link_that_is_dead_or_cannot_be_added(lab):
     follow_advice(node, "device", "nohca0 is dead")
 
     node.run("rdma link delete nohca0")
-    squatter = node.start("exec busybox nc -u -l -p 4791")
-    node.wait_for("ss -uln | grep -q :4791")
+    squatter = node.start("""exec python3 -ISuc 'import _socket, _signal
+s = _socket.socket(type=_socket.SOCK_DGRAM); s.bind(("", 4791)); print("bound"); _signal.pause()'""")
+    squatter.wait_for_output("bound")
     assert "problem  port      UDP port 4791 is in use" in doctor(node, "port")
     squatter.stop()
     node.run("modprobe rdma_rxe; rdma link add rxe0 type rxe netdev eth0")

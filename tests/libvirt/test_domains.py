@@ -24,7 +24,11 @@ ISOLATE = f"""
     mkdir -p {WORK}/dev {WORK}/root {WORK}/share0 /run/nohca
     mount -t tmpfs -o mode=755 none {WORK}/dev
     cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom {WORK}/dev
+    mount --make-rprivate /
+    umount --lazy /dev /sys
     mount --move {WORK}/dev /dev
+    mkdir /dev/pts /dev/shm
+    mount -t devpts none /dev/pts
     mount -t sysfs -o ro none /sys
     mount --bind {sandbox.PRISTINE_ROOT} {WORK}/root
     mount --bind . {WORK}/share0
