@@ -13,15 +13,27 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
 
+option(NOHCA_INSTALL "Build what gets installed, in place of the tests and examples")
+
 # Designated initialisers leave reserved fields out on purpose: they become zero.
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include_directories(include ${CMAKE_SOURCE_DIR})
 
-enable_testing()
+if(NOHCA_INSTALL)
+  set(patterns */CMakeLists.txt)
+else()
+  set(patterns */CMakeLists.txt examples/*/CMakeLists.txt tests/*/CMakeLists.txt)
+  # Only here: a new warning of a user's compiler is no reason to refuse an installation.
+  add_compile_options(-Werror)
+  enable_testing()
+endif()
 
-file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR}
-     */CMakeLists.txt examples/*/CMakeLists.txt tests/*/CMakeLists.txt)
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} ${patterns})
 foreach(part ${parts})
   cmake_path(GET part PARENT_PATH directory)
   add_subdirectory(${directory})
 endforeach()
+
+if(NOHCA_INSTALL)
+  include(packaging/install.cmake)
+endif()

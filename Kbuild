@@ -76,6 +76,16 @@ targets += $(units:=.cpp)
 # Inline functions come in section groups, and the module loader refuses sections of equal name.
 ldflags-y += --force-group-allocation
 
+quiet_cmd_check = CHECK   $@
+      cmd_check = $(CONFIG_SHELL) $< $(objtree) $(CC) && touch $@
+
+# Before anything is compiled, so that an unfit kernel or compiler gets one message and no other.
+$(obj)/nohca-checked: $(src)/scripts/check-kernel.sh FORCE
+	$(call if_changed,check)
+
+$(obj)/nohca-probes.h $(units:%=$(obj)/%.o): | $(obj)/nohca-checked
+targets += nohca-checked
+
 quiet_cmd_probe = PROBE   $@
       cmd_probe = $(CONFIG_SHELL) $(src)/scripts/probe-kernel.sh $< $@ $(CC) $(c_flags)
 

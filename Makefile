@@ -1,17 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# Plain `make` builds the modules for KDIR with this machine's compiler. The other targets run in the lab.
+# Plain `make` builds the modules for KDIR with this machine's compiler, and `make install` all of nohca.
+# The other targets run in Debian roots of their own.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+PREFIX ?= /usr/local
 LAB := scripts/lab
 MINUTES ?= 20
 SEEDS ?= 1000000
 
 .PHONY: modules modules_install clean demo check test lint format kunit bench soak
-.PHONY: fuzz seeds coverage
+.PHONY: fuzz seeds coverage install uninstall deb test-install
 .NOTPARALLEL:
 
 modules modules_install:
+	@scripts/check-kernel.sh $(KDIR)
 	$(MAKE) -C $(KDIR) M=$(CURDIR) $@
+
+install uninstall:
+	@scripts/install $@ '$(PREFIX)'
+
+deb:
+	@scripts/build-debs $(RELEASES)
 
 clean:
 	rm -rf build
@@ -25,6 +34,10 @@ check:
 
 test:
 	@$(LAB) exec -- scripts/test
+
+test-install:
+	@$(LAB) exec $(addprefix --package ,$(install-test-needs)) -- pytest --verbose --durations=0 tests/install $(ARGS)
+install-test-needs := g++-aarch64-linux-gnu mmdebstrap ovmf python3-virt-firmware
 
 lint:
 	@$(LAB) exec -- scripts/lint

@@ -16,6 +16,20 @@
 #pragma clang diagnostic ignored "-Wgnu-variable-sized-type-not-at-end"
 #endif
 
+// The calls are written for the newest rdma-core. Older ones lack an argument, which is null here.
+#ifndef HAVE_CONTEXT_FDS
+#define ibv_cmd_get_context(context, command, size, fds, ...)                                      \
+    ibv_cmd_get_context(context, command, size, __VA_ARGS__)
+#endif
+#ifndef HAVE_CQ_PROVIDER_ATTR
+#define ibv_cmd_create_cq_ex(context, attr, provider_attr, ...)                                    \
+    ibv_cmd_create_cq_ex(context, attr, __VA_ARGS__)
+#endif
+#ifndef HAVE_QP_DRIVER_ATTRS
+#define ibv_cmd_create_qp_ex2(context, qp, attr, command, size, response, response_size, driver)   \
+    ibv_cmd_create_qp_ex2(context, qp, attr, command, size, response, response_size)
+#endif
+
 /// A core command or response with the driver's part right behind it, as the kernel expects. Some
 /// end in a flexible array that stands for that part.
 #define EXTENDED(core_type, driver_type)                                                           \
@@ -215,7 +229,7 @@ int nohca_cmd_create_cq(struct ibv_context* context, const struct ibv_cq_init_at
                         struct ibv_cq_ex* cq, const struct nohca_ib_create_cq* request) {
     EXTENDED(ibv_create_cq_ex, nohca_ib_create_cq) command = {.driver = *request};
     EXTENDED(ib_uverbs_ex_create_cq_resp, nohca_ib_create_cq_resp) response = {};
-    return ibv_cmd_create_cq_ex(context, attr, container_of(cq, struct verbs_cq, cq_ex),
+    return ibv_cmd_create_cq_ex(context, attr, NULL, container_of(cq, struct verbs_cq, cq_ex),
                                 &command.core, sizeof(command), &response.core, sizeof(response),
                                 0);
 }
@@ -292,7 +306,7 @@ int nohca_cmd_create_qp(struct ibv_context* context, struct ibv_qp_init_attr_ex*
         command.driver = *request;
     const int error = ibv_cmd_create_qp_ex2(context, verbs, attr, &command.core,
                                             request ? sizeof(command) : sizeof(command.core),
-                                            &response, sizeof(response));
+                                            &response, sizeof(response), NULL);
     if (!error && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
         verbs->comp_mask |= VERBS_QP_EX;
     return error;
@@ -458,7 +472,7 @@ static struct verbs_context* alloc_context(struct ibv_device* device, int comman
     if (!context)
         return NULL;
 
-    const int error = ibv_cmd_get_context(&context->verbs, &command, sizeof(command),
+    const int error = ibv_cmd_get_context(&context->verbs, &command, sizeof(command), NULL,
                                           &response.core, sizeof(response));
     return finish_context(context, error, &response.driver);
 }

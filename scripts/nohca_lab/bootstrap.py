@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Makes the Debian root that builds, QEMU and the guests all run in."""
+"""Makes Debian roots: the one that builds, QEMU and the guests all run in, and bare ones."""
 
 import os
 import shlex
@@ -12,16 +12,37 @@ from .report import LabError, run_logged, say
 
 PROVISION = cache.PACKAGE / "root" / "provision.sh"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+APT_PROLOGUE = """
+    export DEBIAN_FRONTEND=noninteractive INITRD=No
+    printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d
+    chmod +x /usr/sbin/policy-rc.d
+    apt-get update -qq
+"""
 
 
 def layers(packages: list[str]) -> list[Path]:
     """The directories that make up the root, topmost first."""
-    base = cache.entry("root", [PROVISION.read_text()], _bootstrap)
-    if not packages:
-        return [base]
+    base = cache.entry("root", [PROVISION.read_text()], _provision)
+    return with_packages(base, packages) if packages else [base]
+
+
+def bare(suite: str) -> Path:
+    """A release of Debian with little but apt."""
+
+    def build(path: Path) -> None:
+        say(f"making a bare root of Debian {suite} (once)")
+        _bootstrap(suite, path, ["--dpkgopt=force-unsafe-io"])
+
+    return cache.entry(suite, [], build)
+
+
+def with_packages(base: Path, packages: list[str]) -> list[Path]:
     names = sorted(set(packages))
-    layer = cache.entry("packages", [base.name, *names], lambda path: _install(base, names, path))
-    return [layer / "upper", base]
+    return [cache.entry("packages", [base.name, *names], lambda path: _install(base, names, path)) / "upper", base]
+
+
+def has_mmdebstrap() -> bool:
+    return shutil.which("mmdebstrap") is not None and KEYRING.exists()
 
 
 def _mirror() -> list[str]:
@@ -37,7 +58,7 @@ def _mirror() -> list[str]:
 
 
 def _install_mmdebstrap() -> None:
-    if shutil.which("mmdebstrap") and KEYRING.exists():
+    if has_mmdebstrap():
         return
     if shutil.which("apt-get"):
         script = "apt-get update; apt-get install -y --no-install-recommends mmdebstrap debian-archive-keyring"
@@ -49,26 +70,24 @@ def _install_mmdebstrap() -> None:
     run_logged("installing mmdebstrap", ["sh", "-c", script], cache.CACHE / "mmdebstrap.log")
 
 
-def _bootstrap(path: Path) -> None:
-    _install_mmdebstrap()
+def _provision(path: Path) -> None:
     say(f"making a Debian root under {cache.CACHE} (once: a few minutes, 4 GB)")
+    _bootstrap("trixie", path, [f'--customize-hook=chroot "$1" sh -c "$(cat {shlex.quote(str(PROVISION))})"'])
+
+
+def _bootstrap(suite: str, path: Path, options: list[str]) -> None:
+    _install_mmdebstrap()
     command = [
         # Mounts of an interrupted mmdebstrap must not outlive it: the next try deletes this tree.
         "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc",
         "mmdebstrap", "--mode=root", "--variant=apt", "--verbose", "--skip=cleanup/apt/lists",
-        "--include=ca-certificates", '--aptopt=Acquire::Retries "3"',
-        f'--customize-hook=chroot "$1" sh -c "$(cat {shlex.quote(str(PROVISION))})"',
-        "trixie", str(path), *_mirror(),
+        "--include=ca-certificates", '--aptopt=Acquire::Retries "3"', *options, suite, str(path), *_mirror(),
     ]
     run_logged("making the root", command, cache.CACHE / "root.log")
 
 
 def _install(base: Path, packages: list[str], path: Path) -> None:
     say(f"adding {', '.join(packages)} to the root (once)")
-    script = """
-        printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d &&
-        apt-get update -qq && apt-get install -y -qq --no-install-recommends -- "$@" >/dev/null && apt-get clean
-    """
-    command = ["env", "DEBIAN_FRONTEND=noninteractive", "INITRD=No", "sh", "-c", script, "sh", *packages]
-    if sandbox.run([base], command, keep_changes_in=path) != 0:
+    script = APT_PROLOGUE + 'apt-get install -y -qq --no-install-recommends -- "$@" >/dev/null; apt-get clean'
+    if sandbox.run([base], ["sh", "-ec", script, "sh", *packages], keep_changes_in=path) != 0:
         raise LabError(f"could not install {', '.join(packages)}")

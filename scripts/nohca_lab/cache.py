@@ -12,10 +12,25 @@ from pathlib import Path
 from .report import say
 
 PACKAGE = Path(__file__).resolve().parent
-CHECKOUT = PACKAGE.parents[1]
-BUILD = CHECKOUT / "build"
+CHECKOUT = PACKAGE.parents[1]  # or the copy of the sources that is installed with the lab
+INSTALLED = not (CHECKOUT / "Makefile").exists()
 CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve()
 CACHE = CACHE_HOME / "nohca"
+ROOTLESS = Path("/proc/self/uid_map").read_text().split() != ["0", "0", "4294967295"]
+
+
+def _named_after(kind: str, inputs: list[str]) -> Path:
+    key = hashlib.sha256("\0".join(inputs).encode()).hexdigest()[:12]
+    return CACHE / f"{kind}-{key}"
+
+
+def _installed_build() -> Path:
+    """One for each version of the sources: a package's files can be older than what was built from the last."""
+    files = sorted(path for path in CHECKOUT.rglob("*") if path.is_file())
+    return _named_after("build", [f"{file} {hashlib.sha256(file.read_bytes()).hexdigest()}" for file in files])
+
+
+BUILD = _installed_build() if INSTALLED else CHECKOUT / "build"
 
 
 @contextmanager
@@ -33,8 +48,7 @@ def locked(path: Path) -> Iterator[None]:
 
 def entry(kind: str, inputs: list[str], build: Callable[[Path], None]) -> Path:
     """Returns the directory built from these inputs. It appears whole or not at all."""
-    key = hashlib.sha256("\0".join(inputs).encode()).hexdigest()[:12]
-    path = CACHE / f"{kind}-{key}"
+    path = _named_after(kind, inputs)
     if not path.exists():
         with locked(path):
             if not path.exists():

@@ -14,6 +14,7 @@ from .options import Options
 
 GUEST_FILES = cache.PACKAGE / "in_guest"
 PROVIDERS = Path("/etc/libibverbs.d")
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Share:
 
 def shares(options: Options, kernel: Kernel) -> list[Share]:
     """Parents come before their children."""
-    readable = {cache.CHECKOUT}
+    readable = {cache.CHECKOUT, cache.BUILD} if cache.INSTALLED else {cache.CHECKOUT}
     if kernel.tree:
         readable |= {kernel.tree, (kernel.tree / "source").resolve()}
     paths = {path for path in readable if path.is_dir() and not (options.share and path.is_relative_to(options.share))}
@@ -52,7 +53,10 @@ def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> 
     for name in ("rxe.driver", "siw.driver"):
         _copy(PROVIDERS / name, stage / "providers" / name)
     if any(module.stem == "nohca" for module in modules):
-        _copy(builds.PROVIDER, upper / "usr/lib/x86_64-linux-gnu/libibverbs" / builds.PROVIDER.name)
+        _copy(builds.PROVIDER, upper / LIBRARIES / builds.PROVIDER.name)
+        (upper / LIBRARIES / "libnohca.so").symlink_to(builds.PROVIDER.name)
+        (upper / LIBRARIES / "libibverbs").mkdir()
+        (upper / LIBRARIES / "libibverbs/libnohca-rdmav34.so").symlink_to(f"../{builds.PROVIDER.name}")
         # A copy, since not every user of a guest can reach the checkout.
         subprocess.run(["strip", "-o", upper / "usr/local/bin/nohca", builds.SERVER], check=True)
         (stage / "providers/nohca.driver").write_text("driver nohca\n")

@@ -18,11 +18,12 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
-from .options import Options
+from .cache import CACHE, ROOTLESS
+from .options import PROGRAM, Options
 from .report import LabError, say
 from .screen import ESCAPE_KEY, raw_input, write
 
-HOMES = Path("/run/nohca-lab")
+HOMES = Path(os.environ.get("XDG_RUNTIME_DIR") or CACHE if ROOTLESS else "/run", "nohca-lab")
 POLL_SECONDS = 0.1
 
 
@@ -34,7 +35,10 @@ class Home:
         self.socket = self.directory / "socket"
         self.log = self.directory / "log"
         self.status = self.directory / "status"
-        self.option = "" if name == Options.name else f" --name {name}"
+        self._option = "" if name == Options.name else f" --name {name}"
+
+    def command(self, action: str) -> str:
+        return f"{PROGRAM} {action}{self._option}"
 
     def lock(self) -> IO[bytes]:
         return (self.directory / "lock").open("ab")
@@ -53,11 +57,11 @@ class Home:
 def up(options: Options, run: Callable[[], int]) -> int:
     """Returns once `run`, in a process of its own, has the guests ready."""
     home = Home(options.name)
-    HOMES.mkdir(0o700, exist_ok=True)
+    HOMES.mkdir(0o700, parents=True, exist_ok=True)
     home.directory.mkdir(exist_ok=True)
     with home.lock() as lock:
         if not _take(lock):
-            raise LabError(f"a lab is up already: end it with `lab down{home.option}`, or choose another --name")
+            raise LabError(f"a lab is up already: end it with `{home.command('down')}`, or choose another --name")
         home.socket.unlink(missing_ok=True)
         home.status.write_text("1")
         home.log.write_bytes(b"")
@@ -75,7 +79,7 @@ def up(options: Options, run: Callable[[], int]) -> int:
         shutil.rmtree(home.directory)
         return 1
     home.log.write_bytes(b"")
-    say(f"up; `lab attach{home.option} N` opens a shell in guest N, and `lab down{home.option}` ends the lab")
+    say(f"up; `{home.command('attach')} N` opens a shell in guest N, and `{home.command('down')}` ends the lab")
     for control in sorted(home.directory.glob("*.control")):
         say(f"nohca serve has the control socket {control}")
     return 0
@@ -140,8 +144,8 @@ def attach(options: Options) -> int:
     connection = home.connect(request | {"rows": rows, "columns": columns, "term": os.environ.get("TERM", "dumb")})
     if not connection:
         if home.directory.exists():
-            raise LabError(f"the lab is still booting, or has failed; `lab down{home.option}` ends it and tells why")
-        raise LabError(f"no lab is up; start one with `lab up{home.option}`")
+            raise LabError(f"the lab is still booting, or has failed; `{home.command('down')}` ends it and tells why")
+        raise LabError(f"no lab is up; start one with `{home.command('up')}`")
     with connection, raw_input() if terminal else nullcontext():
         return _relay(connection, terminal, options.command)
 

@@ -3,16 +3,12 @@
 
 import os
 import platform
-import shutil
-import sys
 import time
 from pathlib import Path
 
-from . import bootstrap, cache, kept, sandbox
+from . import bootstrap, cache, kept, privilege, sandbox
 from .options import KERNELS, Options, parse
 from .report import LabError, say
-
-PASSED_THROUGH_SUDO = ("NOHCA_MIRROR", "http_proxy", "https_proxy", "no_proxy")
 
 
 def main(arguments: list[str]) -> int:
@@ -20,8 +16,7 @@ def main(arguments: list[str]) -> int:
         options = parse(arguments)
         if platform.machine() != "x86_64":
             raise LabError(f"the lab needs an x86-64 host, and this is {platform.machine()}")
-        if os.geteuid() != 0:
-            _restart_as_root(arguments)
+        privilege.become_root(cache.CHECKOUT / "scripts" / "lab", arguments)
         if options.action == "up":
             return kept.up(options, lambda: _work(options))
         return {"attach": kept.attach, "down": kept.down}.get(options.action, _work)(options)
@@ -32,21 +27,13 @@ def main(arguments: list[str]) -> int:
         return 130
 
 
-def _restart_as_root(arguments: list[str]) -> None:
-    if not shutil.which("sudo"):
-        raise LabError("the lab needs root, and there is no sudo")
-    cache.CACHE_HOME.mkdir(parents=True, exist_ok=True)
-    settings = [f"{name}={os.environ[name]}" for name in PASSED_THROUGH_SUDO if name in os.environ]
-    program = [sys.executable, "-B", str(cache.CHECKOUT / "scripts" / "lab")]
-    os.execvp("sudo", ["sudo", "env", f"XDG_CACHE_HOME={cache.CACHE_HOME}", *settings, *program, *arguments])
-
-
 def _work(options: Options) -> int:
     started = time.time()
     try:
         return _enter(options)
     finally:
-        _return_files(options, started)
+        written = {cache.CHECKOUT, options.share, options.artifacts, options.capture}
+        privilege.give_back([path for path in written if path], started)
 
 
 def _enter(options: Options) -> int:
@@ -63,7 +50,7 @@ def _enter(options: Options) -> int:
     command = options.command
     if options.action != "exec":
         start = "import sys; sys.path[0] = sys.argv[1]; from nohca_lab import actions; actions.main(sys.argv[2])"
-        command = ["python3", "-c", start, str(cache.PACKAGE.parent), options.serialise()]
+        command = ["python3", "-B", "-c", start, str(cache.PACKAGE.parent), options.serialise()]
     return sandbox.run(bootstrap.layers(options.packages), command, visible, cwd)
 
 
@@ -77,15 +64,3 @@ def _named_directories(options: Options) -> list[Path]:
         source = Path(options.kernel, "source")
         named += [Path(options.kernel), source.resolve() if source.is_dir() else None]
     return [path for path in named if path]
-
-
-def _return_files(options: Options, since: float) -> None:
-    """Gives what root wrote in this run to the user who called sudo."""
-    if "SUDO_UID" not in os.environ:
-        return
-    owner = int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"])
-    for top in filter(None, {cache.CHECKOUT, options.share, options.artifacts, options.capture}):
-        for path in (top, *top.rglob("*")):
-            status = path.lstat() if os.path.lexists(path) else None
-            if status and status.st_uid == 0 and status.st_ctime >= since and not path.is_relative_to(cache.CACHE):
-                os.lchown(path, *owner)

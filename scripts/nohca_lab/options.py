@@ -9,8 +9,10 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .cache import INSTALLED
 from .report import LabError
 
+PROGRAM = "nohca-lab" if INSTALLED else "lab"
 ADAPTERS = ("pci", "soft", "rxe", "siw")
 NOHCA_ADAPTERS = ("pci", "soft")
 DEBIAN_KERNELS = ("6.1", "6.12", "latest")
@@ -75,7 +77,7 @@ def parse(arguments: list[str]) -> Options:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="lab", description="QEMU guests with RDMA between them.")
+    parser = argparse.ArgumentParser(prog=PROGRAM, description="QEMU guests with RDMA between them.")
     actions = parser.add_subparsers(dest="action", required=True)
 
     def action(name: str, text: str) -> argparse.ArgumentParser:

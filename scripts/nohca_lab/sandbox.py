@@ -102,9 +102,10 @@ def _enter_root(layers: Sequence[Path], visible: Sequence[Path], keep_changes_in
     # Relative names keep the commas and colons of a user's cache path out of the mount options.
     os.chdir(cache.CACHE)
     lower = "lowerdir=" + ":".join(str(layer.relative_to(cache.CACHE)) for layer in layers)
+    lower += ",userxattr" if cache.ROOTLESS else ""
     changes = (keep_changes_in or scratch).relative_to(cache.CACHE)
     for name in ("upper", "work"):
-        (changes / name).mkdir(0o755)
+        (changes / name).mkdir(0o755, exist_ok=True)
     _mount("overlay", root, "overlay", options=f"{lower},upperdir={changes}/upper,workdir={changes}/work")
 
     def inside(path: Path) -> Path:
