@@ -36,8 +36,8 @@ test:
 	@$(LAB) exec -- scripts/test
 
 test-install:
-	@$(LAB) exec $(addprefix --package ,$(install-test-needs)) -- pytest --verbose --durations=0 tests/install $(ARGS)
-install-test-needs := g++-aarch64-linux-gnu mmdebstrap ovmf python3-virt-firmware
+	@$(LAB) exec --package mmdebstrap --package ovmf --package python3-virt-firmware -- \
+		pytest --verbose --durations=0 tests/install $(ARGS)
 
 lint:
 	@$(LAB) exec -- scripts/lint

@@ -29,6 +29,13 @@ def install(prepared: Path, kernel: Kernel, own: list[Path], root: Path) -> None
         subprocess.run(["strip", "--strip-debug", "-o", directory / OWN / module.name, module], check=True)
 
 
+def unpack_boot_modules(release: str, root: Path, target: Path) -> None:
+    """Those that reach a root over 9p, named so that they sort in loading order."""
+    target.mkdir()
+    for position, module in enumerate(_with_dependencies(release, root, BOOT_MODULES)):
+        _unpack(module, target / f"{position:02}-{module.name}")
+
+
 def _index(kernel: Kernel, own: list[Path], base: Path) -> None:
     directory = base / "lib/modules" / kernel.release
     for name in (OWN, UNPACKED):
@@ -46,13 +53,11 @@ def _index(kernel: Kernel, own: list[Path], base: Path) -> None:
             link.symlink_to(module)
     else:
         (directory / "kernel").symlink_to(origin / "kernel")
-        for module in _with_dependencies(kernel, Path("/"), COMMON_MODULES):
+        for module in _with_dependencies(kernel.release, Path("/"), COMMON_MODULES):
             _unpack(module, directory / UNPACKED / module.name)
     subprocess.run(["depmod", "-b", base, kernel.release], check=True)
 
-    (base / "boot").mkdir()
-    for position, module in enumerate(_with_dependencies(kernel, base, BOOT_MODULES)):
-        _unpack(module, base / "boot" / f"{position:02}-{module.name}")
+    unpack_boot_modules(kernel.release, base, base / "boot")
     # The root has the kernel's own modules, and nohca's are copied afresh for each run.
     for link in [*(directory / OWN).iterdir(), *([] if kernel.tree else [directory / "kernel"])]:
         link.unlink()
@@ -60,9 +65,9 @@ def _index(kernel: Kernel, own: list[Path], base: Path) -> None:
         (directory / name).unlink()
 
 
-def _with_dependencies(kernel: Kernel, base: Path, names: list[str]) -> list[Path]:
+def _with_dependencies(release: str, base: Path, names: list[str]) -> list[Path]:
     """In loading order, without those that are built in or that this kernel does not have."""
-    query: list[str | Path] = ["modprobe", "-d", base, "-S", kernel.release, "--show-depends", "-q", "-a", *names]
+    query: list[str | Path] = ["modprobe", "-d", base, "-S", release, "--show-depends", "-q", "-a", *names]
     lines = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
     files = [Path(line.removeprefix("insmod ").strip()) for line in lines if line.startswith("insmod ")]
     return list(dict.fromkeys(files))

@@ -56,24 +56,32 @@ def _host_tsc_khz() -> int:
     return round(float(bogomips) * 500)
 
 
-def machine(options: Options, kernel: Kernel, initramfs: Path, index: int) -> list[str]:
+def clock_arguments(options: Options) -> list[str]:
+    return [f"tsc_early_khz={_host_tsc_khz()}"] if accelerator(options) == "tcg" else []
+
+
+def board(options: Options) -> list[str]:
     accel = accelerator(options)
-    append = [*KERNEL_ARGUMENTS, f"LAB_INDEX={index}", f"LAB_ADAPTER={options.adapters[index - 1]}"]
-    append += [f"tsc_early_khz={_host_tsc_khz()}"] if accel == "tcg" else []
-    append += ["intel_iommu=on"] if options.iommu else []
-    command = [
+    return [
         program(options), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
         "-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off",
         "-accel", accel, "-cpu", "host" if accel == "kvm" else EMULATED_CPU, "-smp", str(options.cpus),
         # The adapter maps guest RAM through its descriptor.
         "-object", f"memory-backend-memfd,id=ram,share=on,size={options.memory // MIB}M",
-        "-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", " ".join(append + options.append),
     ]
+
+
+def machine(options: Options, kernel: Kernel, initramfs: Path, index: int) -> list[str]:
+    append = [*KERNEL_ARGUMENTS, f"LAB_INDEX={index}", f"LAB_ADAPTER={options.adapters[index - 1]}"]
+    append += clock_arguments(options)
+    append += ["intel_iommu=on"] if options.iommu else []
+    command = board(options)
+    command += ["-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", " ".join(append + options.append)]
     if options.iommu:
         command += ["-device", "intel-iommu,caching-mode=on,intremap=off"]
-    command += _export("root", sandbox.PRISTINE_ROOT, writable=False)
+    command += export("root", sandbox.PRISTINE_ROOT, writable=False)
     for share in shares(options, kernel):
-        command += _export(share.tag, share.path, share.writable)
+        command += export(share.tag, share.path, share.writable)
     return command
 
 
@@ -94,7 +102,7 @@ def disk(image: Path) -> list[str]:
     return ["-drive", f"if=virtio,format=raw,file.driver=file,file.filename={_escape(image)}"]
 
 
-def _export(tag: str, path: Path, writable: bool) -> list[str]:
+def export(tag: str, path: Path, writable: bool) -> list[str]:
     access = "" if writable else ",readonly=on"
     return [
         "-fsdev", f"local,id={tag},path={_escape(path)},security_model=none,multidevs=remap{access}",

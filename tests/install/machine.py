@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""A clean Debian machine. Commands that change it run on the host, in its root; QEMU then boots that with systemd."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from nohca_lab import bootstrap, cache, module_tree, qemu
+from nohca_lab.kernel_log import KernelLog
+from nohca_lab.options import Options
+
+PACKAGES = ["linux-image-amd64", "systemd", "udev", "kmod", "sudo", "iproute2", "git", "procps", "xz-utils",
+            "ibverbs-providers", "ibverbs-utils", "rdmacm-utils"]
+SETUP = r"""
+    useradd --create-home --shell /bin/bash user
+    echo 'user ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/user
+    echo 'APT::Get::Assume-Yes "1"; APT::Install-Recommends "0"; Dpkg::Use-Pty "0";' >/etc/apt/apt.conf.d/test
+    echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
+    rm /etc/kernel/postinst.d/initramfs-tools
+    # On the host, scripts are to see the kernel that the machine would be running.
+    printf '#!/bin/sh\n[ "$*" = -r ] && exec echo %s\nexec /usr/bin/uname "$@"\n' "$(ls /lib/modules)" \
+        >/usr/local/bin/uname
+    chmod +x /usr/local/bin/uname
+"""
+ENTER = """
+import json, sys
+from pathlib import Path
+from nohca_lab import sandbox
+layers, visible, changes = json.loads(sys.argv[1])
+sys.exit(sandbox.run([*map(Path, layers)], sys.argv[2:], [*map(Path, visible)], Path("/"), changes and Path(changes)))
+"""
+INIT = """#!/bin/busybox sh
+set -e
+/bin/busybox mkdir -p /proc /lower /upper /work /root
+/bin/busybox mount -t proc proc /proc
+for module in /modules/*; do insmod "$module"; done
+mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose root /lower
+mount -t overlay -o lowerdir=/lower,upperdir=/upper,workdir=/work overlay /root
+cp /check.service /root/etc/systemd/system
+cp /check /root
+rm /root/usr/local/bin/uname /root/usr/sbin/policy-rc.d
+cd /root
+mount --move . /
+exec chroot . /lib/systemd/systemd --unit=check.service
+"""
+UNIT = """[Unit]
+Requires=multi-user.target
+After=multi-user.target
+SuccessAction=poweroff-immediate
+FailureAction=poweroff-immediate
+[Service]
+Type=oneshot
+ExecStart=sh -c 'exec >/dev/ttyS1 2>&1; udevadm settle; bash -ex -o pipefail /check; echo "status $$?"; stty -onlcr <&1'
+"""
+BOOT_SECONDS = 1800
+FIRMWARE = Path("/usr/share/OVMF")
+
+
+class Machine:
+    def __init__(self, suite, directory):
+        self.suite = suite
+        self.directory = directory  # in the cache, beside the layers below it
+        self._below = bootstrap.with_packages(bootstrap.bare(suite), PACKAGES)
+        self._layers = [directory / "upper", *self._below]
+
+    def set_up(self):
+        self.run(SETUP, user="root")
+
+    def run(self, script, user="user", visible=(), check=True):
+        """Returns the output. Of the host it sees only /tmp, and what is `visible`."""
+        command = self._enter(self._below, visible, self.directory, ["runuser", "-l", user, "-c", f"set -e\n{script}"])
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                text=True, cwd=cache.PACKAGE.parent)
+        print(f"$ {script}\n{result.stdout}")
+        assert (result.returncode == 0) == check, f"status {result.returncode}"
+        return result.stdout
+
+    def kernels(self):
+        return set(self.run("ls /lib/modules").split())
+
+    def boot(self, release, script, adapter=False, trusting=None):
+        """Runs the script as root once systemd is up, and returns its output. The machine stays as it was.
+
+        With `trusting`, a certificate in the machine, UEFI knows that one and the kernel enforces module signatures.
+        """
+        with ExitStack() as stack:
+            work = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+            root = stack.enter_context(self._mounted())
+            console, output = work / "console", work / "output"
+            arguments = [*qemu.KERNEL_ARGUMENTS, *qemu.clock_arguments(Options()), "systemd.mask=getty.target"]
+            arguments += ["systemd.default_timeout_start_sec=900", *["module.sig_enforce=1"] * bool(trusting)]
+            command = [
+                *qemu.board(Options()), "-kernel", root / f"boot/vmlinuz-{release}", "-append", " ".join(arguments),
+                "-initrd", _initramfs(root, release, script, work), *qemu.export("root", root, writable=False),
+                "-serial", f"file:{console}", "-serial", f"file:{output}",
+            ]
+            if trusting:
+                command += _firmware(root / trusting.lstrip("/"), work)
+            if adapter:
+                socket = stack.enter_context(self._serving(work))
+                command += ["-device", json.dumps({"driver": "vfio-user-pci", "socket": socket})]
+            try:
+                subprocess.run(command, check=True, timeout=BOOT_SECONDS)
+            finally:
+                text = output.read_text(errors="replace")
+                print(f"{console.read_text(errors='replace')[-3000:]}\n{text}")
+            assert re.search(r"^status 0$", text, re.MULTILINE)
+            assert KernelLog(console).new_report() is None
+            return text
+
+    def _enter(self, layers, visible, changes, command):
+        return [sys.executable, "-c", ENTER, json.dumps([layers, list(visible), changes], default=str), *command]
+
+    @contextmanager
+    def _mounted(self):
+        root = self.directory / "mounted"
+        root.mkdir(exist_ok=True)
+        options = "ro,lowerdir=" + ":".join(str(layer.relative_to(cache.CACHE)) for layer in self._layers)
+        options += ",userxattr" * cache.ROOTLESS
+        subprocess.run(["mount", "-t", "overlay", "-o", options, "overlay", root], cwd=cache.CACHE, check=True)
+        try:
+            yield root
+        finally:
+            subprocess.run(["umount", root], check=True)
+
+    @contextmanager
+    def _serving(self, work):
+        """With the machine's own nohca."""
+        socket = work / "adapter"
+        command = self._enter(self._layers, [], None, ["nohca", "serve", str(socket)])
+        with subprocess.Popen(command, cwd=cache.PACKAGE.parent) as server:
+            try:
+                while not socket.exists():
+                    assert server.poll() is None
+                    time.sleep(0.1)
+                yield {"type": "unix", "path": str(socket)}
+            finally:
+                server.terminate()
+
+
+def _initramfs(root, release, script, work):
+    stage = work / "stage"
+    (stage / "bin").mkdir(parents=True)
+    shutil.copy("/usr/bin/busybox", stage / "bin")
+    module_tree.unpack_boot_modules(release, root, stage / "modules")
+    for name, text in {"init": INIT, "check.service": UNIT, "check": script}.items():
+        (stage / name).write_text(text)
+    (stage / "init").chmod(0o755)
+    subprocess.run("find . | cpio -o -H newc --quiet >../initramfs", shell=True, cwd=stage, check=True)
+    return work / "initramfs"
+
+
+def _firmware(certificate, work):
+    owner = "00000000-0000-0000-0000-000000000001"
+    subprocess.run(["virt-fw-vars", "--input", FIRMWARE / "OVMF_VARS_4M.fd", "--output", work / "variables",
+                    "--add-db", owner, certificate], check=True, capture_output=True)
+    return ["-drive", f"if=pflash,format=raw,readonly=on,file={FIRMWARE}/OVMF_CODE_4M.fd",
+            "-drive", f"if=pflash,format=raw,file={work}/variables"]

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Builds for what the lab does not run: arm64, and the newest rdma-core."""
+
+import subprocess
+
+from manual import shown
+from nohca_lab import kernels
+from nohca_lab.cache import CHECKOUT
+
+
+def in_scratch_root(script, directory):
+    """In a throwaway copy of the lab's root, with a copy of the sources as the working directory."""
+    prologue = 'cd "$1"; mkdir nohca; tar -C "$2" -c --exclude=./build --exclude=./.git . | tar -xC nohca; cd nohca\n'
+    result = subprocess.run([CHECKOUT / "scripts/lab", "exec", "--", "sh", "-ec", prologue + script, "sh", directory,
+                             CHECKOUT], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+def test_modules_cross_compile_for_arm64(handover):
+    release = kernels.find("6.12").release.replace("amd64", "arm64")
+    output = in_scratch_root(f"""
+        dpkg --add-architecture arm64
+        apt-get update -qq
+        apt-get install -qq --no-install-recommends g++-aarch64-linux-gnu >/dev/null
+        # Only unpacked: the package asks for kbuild's programs for arm64, and those of the host serve.
+        apt-get download -qq linux-headers-{release}:arm64
+        dpkg-deb --fsys-tarfile linux-headers-*.deb | tar -xC / ./usr/src
+        export KDIR=/usr/src/linux-headers-{release} MAKEFLAGS=-j$(nproc)
+        {shown("Kernels")[0]}
+        readelf -h nohca.ko nohca_soft.ko
+    """, handover)
+    assert output.count("AArch64") == 2 and "warning:" not in output.lower(), output
+
+
+def test_provider_works_with_the_newest_rdma_core(handover):
+    in_scratch_root("""
+        sed -n 's/^deb-src \\(.*\\) trixie main/deb-src \\1 sid main/p' /etc/apt/sources.list >sid
+        mv sid /etc/apt/sources.list
+        apt-get update -qq
+        apt-get source -qq --download-only rdma-core || test -e rdma-core_*.orig.tar.?z
+        mkdir ../source
+        tar -xf rdma-core_*.orig.tar.?z -C ../source --strip-components=1
+        cmake -S ../source -B ../core -G Ninja -DIN_PLACE=1 -DNO_MAN_PAGES=1 -DNO_PYVERBS=1
+        ninja -C ../core rping ibv_rc_pingpong
+
+        RDMA_CORE=../source scripts/rdma-core-headers ../private
+        export CPATH=$1/core/include LIBRARY_PATH=$1/core/lib
+        cmake -B ../ours -G Ninja -DRDMA_CORE_PRIVATE="$1/private" -DNOHCA_INSTALL=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \\
+            -DCMAKE_SHARED_LINKER_FLAGS="-L$1/core/lib"
+        ninja -C ../ours provider
+        test ! -e ../ours/lib/libnohca-rdmav34.so
+    """, handover)
+    script = """
+        export LD_LIBRARY_PATH=$PWD/core/lib RDMAV_DRIVERS=$PWD/ours/lib/libnohca PATH=$PWD/core/bin:$PATH
+        pair() {
+            if [ $LAB_INDEX = 1 ]; then $1 & sleep 10; lab-barrier; wait $!; else lab-barrier; $2; fi
+        }
+        pair 'rping -s -C 3' 'rping -c -a guest1 -C 3 -v'
+        pair 'ibv_rc_pingpong -g 1 -e -N' 'ibv_rc_pingpong -g 1 -e -N guest1'
+    """
+    output = subprocess.check_output([CHECKOUT / "scripts/lab", "run", "--share", handover, "--", "sh", "-ec", script],
+                                     text=True)
+    assert output.count("ping data: rdma-ping-") == 3 and output.count("1000 iters") == 2
