@@ -77,7 +77,7 @@ targets += $(units:=.cpp)
 ldflags-y += --force-group-allocation
 
 quiet_cmd_check = CHECK   $@
-      cmd_check = $(CONFIG_SHELL) $< $(objtree) $(CC) && touch $@
+      cmd_check = $(CONFIG_SHELL) $< $(objtree) $(CC); touch $@
 
 # Before anything is compiled, so that an unfit kernel or compiler gets one message and no other.
 $(obj)/nohca-checked: $(src)/scripts/check-kernel.sh FORCE

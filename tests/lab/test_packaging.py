@@ -55,11 +55,11 @@ def test_the_abi_has_one_layout_at_32_and_64_bits(tmp_path):
     def layout(bits):
         subprocess.run(["gcc", f"-m{bits}", "-g", "-c", "-I/usr/include/x86_64-linux-gnu", "-include", header,
                         "-x", "c", "-o", tmp_path / "abi.o", "-"], input=source, text=True, check=True)
-        classes = ",".join([*names, *(f"holds_{name}" for name in names)])
-        return subprocess.check_output(["pahole", "-C", classes, tmp_path / "abi.o"], text=True)
+        questions = [f"-ex=ptype/o struct holds_{name}" for name in names]
+        return subprocess.check_output(["gdb", "-nx", "-batch", *questions, tmp_path / "abi.o"], text=True)
 
     assert layout(32) == layout(64)
-    assert layout(64).count("/* size: ") == 2 * len(names) > 0
+    assert layout(64).count("type = struct holds_") == len(names) > 0
 
 
 @pytest.mark.quick
