@@ -38,16 +38,16 @@ def test_provider_works_with_the_newest_rdma_core(handover):
         sed -n 's/^deb-src \\(.*\\) trixie main/deb-src \\1 sid main/p' /etc/apt/sources.list >sid
         mv sid /etc/apt/sources.list
         apt-get update -qq
-        apt-get source -qq --download-only rdma-core || test -e rdma-core_*.orig.tar.?z
+        apt-get source -qq --download-only --tar-only rdma-core
         mkdir ../source
         tar -xf rdma-core_*.orig.tar.?z -C ../source --strip-components=1
         cmake -S ../source -B ../core -G Ninja -DIN_PLACE=1 -DNO_MAN_PAGES=1 -DNO_PYVERBS=1
         ninja -C ../core rping ibv_rc_pingpong
 
         RDMA_CORE=../source scripts/rdma-core-headers ../private
-        export CPATH=$1/core/include LIBRARY_PATH=$1/core/lib
-        cmake -B ../ours -G Ninja -DRDMA_CORE_PRIVATE="$1/private" -DNOHCA_INSTALL=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \\
-            -DCMAKE_SHARED_LINKER_FLAGS="-L$1/core/lib"
+        export CFLAGS="-isystem $1/core/include" CXXFLAGS="-isystem $1/core/include"
+        cmake -B ../ours -G Ninja -DRDMA_CORE_PRIVATE="$1/private" -DNOHCA_INSTALL=ON \\
+            -DCMAKE_COMPILE_WARNING_AS_ERROR=ON -DCMAKE_SHARED_LINKER_FLAGS="-L$1/core/lib"
         ninja -C ../ours provider
         test ! -e ../ours/lib/libnohca-rdmav34.so
     """, handover)

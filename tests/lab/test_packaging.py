@@ -9,7 +9,8 @@ from nohca_lab import builds, kernels
 from nohca_lab.cache import CHECKOUT
 
 KBUILD = 'make -j4 -C "$kdir" M="$PWD" modules'
-DKMS = 'dkms build -k "$release" .'
+# As after the installation of a kernel, which must succeed.
+DKMS = 'dkms add . && dkms autoinstall -k "$release" && echo passed over && false'
 VENDOR_CORE = r"""
     mkdir ../vendor "/lib/modules/$release/updates"
     printf '#include <linux/module.h>\nMODULE_LICENSE("GPL");\n' >../vendor/ib_core.c
@@ -36,13 +37,15 @@ def test_an_unfit_kernel_gets_one_message(damage, build, message):
         mkdir /opt/nohca; cd "$2"
         cp -r Makefile Kbuild dkms.conf drivers firmware include scripts /opt/nohca; cd /opt/nohca
         {damage}
-        env -u MAKEFLAGS {build}
+        unset MAKEFLAGS
+        {build}
     """
     throwaway_root = [CHECKOUT / "scripts/lab", "exec", "--", "sh", "-ec", script, "sh"]
     result = subprocess.run([*throwaway_root, kernels.find("6.12").release, CHECKOUT], capture_output=True, text=True)
     messages = [line for line in result.stderr.splitlines() if line.startswith("nohca: ")]
     assert result.returncode != 0 and len(messages) == 1 and message in messages[0], result.stderr
     assert "error:" not in result.stderr and " CC " not in result.stdout
+    assert ("passed over" in result.stdout) == (build == DKMS)
 
 
 @pytest.mark.quick
