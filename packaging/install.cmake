@@ -5,11 +5,10 @@ set(staged ${CMAKE_BINARY_DIR}/staged)
 file(MAKE_DIRECTORY ${staged}/man)
 
 function(install_link target link component)
-  cmake_path(GET link FILENAME name)
   cmake_path(GET link PARENT_PATH directory)
-  file(MAKE_DIRECTORY ${staged}/links)
-  file(CREATE_LINK ${target} ${staged}/links/${name} SYMBOLIC)
-  install(FILES ${staged}/links/${name} DESTINATION ${directory} COMPONENT ${component})
+  file(MAKE_DIRECTORY ${staged}/links/${directory})
+  file(CREATE_LINK ${target} ${staged}/links/${link} SYMBOLIC)
+  install(FILES ${staged}/links/${link} DESTINATION ${directory} COMPONENT ${component})
 endfunction()
 
 # Files and directories of the checkout, at the same paths below the destination.

@@ -42,6 +42,7 @@ def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> 
     for name in ("bin", "proc", "root", "lower", "work", "providers", "upper/etc"):
         (stage / name).mkdir(parents=True)
     _copy(Path("/usr/bin/busybox"), stage / "bin/busybox")
+    (stage / "bin/sh").symlink_to("busybox")
     _copy(GUEST_FILES / "init", stage / "init")
     _copy(GUEST_FILES / "agent.py", upper / "usr/local/libexec/lab-agent")
     for tool in GUEST_FILES.glob("lab-*"):

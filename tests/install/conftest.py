@@ -24,7 +24,7 @@ def handover():
 
 @functools.cache
 def build_packages(suite):
-    """This fails at any remark of lintian's."""
+    """This fails at any error or warning of lintian."""
     subprocess.run(f"{shown('Packages')[0].strip()} RELEASES={suite}", shell=True, cwd=CHECKOUT, check=True)
     return BUILD / "deb" / suite
 
