@@ -58,6 +58,8 @@ FailureAction=poweroff-immediate
 Type=oneshot
 ExecStart=sh -c 'exec >/dev/ttyS1 2>&1; udevadm settle; bash -ex -o pipefail /check; echo "status $$?"; stty -onlcr <&1'
 """
+SLOW_UNITS = ["getty.target", "timers.target", "ldconfig.service", "modprobe@drm.service", "modprobe@fuse.service",
+              "systemd-hwdb-update.service", "systemd-journal-catalog-update.service", "e2scrub_reap.service"]
 BOOT_SECONDS = 1800
 FIRMWARE = Path("/usr/share/OVMF")
 
@@ -93,7 +95,8 @@ class Machine:
             work = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
             root = stack.enter_context(self._mounted())
             console, output = work / "console", work / "output"
-            arguments = [*qemu.KERNEL_ARGUMENTS, *qemu.clock_arguments(Options()), "systemd.mask=getty.target"]
+            arguments = [*qemu.KERNEL_ARGUMENTS, *qemu.clock_arguments(Options())]
+            arguments += [f"systemd.mask={unit}" for unit in SLOW_UNITS]
             arguments += ["systemd.default_timeout_start_sec=900", *["module.sig_enforce=1"] * bool(trusting)]
             command = [
                 *qemu.board(Options()), "-kernel", root / f"boot/vmlinuz-{release}", "-append", " ".join(arguments),
