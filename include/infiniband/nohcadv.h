@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * What nohca offers that the verbs interface cannot express. Link with -lnohca-rdmav34.
+ * What nohca offers that the verbs interface cannot express. Link with -lnohca.
  * Documentation/verbs.md has examples.
  */
 #ifndef NOHCADV_H
