@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""A clean Debian machine. Commands that change it run on the host, in its root; QEMU then boots that with systemd."""
+"""A clean Debian machine. Commands that change it run on the host, in its root; QEMU then boots that."""
 
 import json
 import re
@@ -43,23 +43,43 @@ for module in /modules/*; do insmod "$module"; done
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose root /lower
 mount -t overlay -o lowerdir=/lower,upperdir=/upper,workdir=/work overlay /root
 cp /check.service /root/etc/systemd/system
-cp /check /root
+cp /check /run-check /only-udev /root
 rm /root/usr/local/bin/uname /root/usr/sbin/policy-rc.d
 cd /root
 mount --move . /
-exec chroot . /lib/systemd/systemd --unit=check.service
+exec chroot . "$@"
+"""
+RUN_CHECK = """
+exec >/dev/ttyS1 2>&1 </dev/null
+udevadm settle --timeout 900
+bash -ex -o pipefail /check
+echo "status $?"
+# This waits until the port has sent it all.
+stty -onlcr <&1
+"""
+# Under emulation, systemd takes several times as long.
+ONLY_UDEV = """
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mount -t tmpfs tmpfs /run
+/lib/systemd/systemd-udevd --daemon --event-timeout 900
+udevadm trigger --action add --subsystem-match pci --attr-match vendor=0x1af4
+sh /run-check
+echo o >/proc/sysrq-trigger
+sleep infinity
 """
 UNIT = """[Unit]
-Requires=multi-user.target
-After=multi-user.target
 SuccessAction=poweroff-immediate
 FailureAction=poweroff-immediate
 [Service]
 Type=oneshot
-ExecStart=sh -c 'exec >/dev/ttyS1 2>&1; udevadm settle; bash -ex -o pipefail /check; echo "status $$?"; stty -onlcr <&1'
+ExecStart=sh /run-check
 """
 SLOW_UNITS = ["getty.target", "timers.target", "ldconfig.service", "modprobe@drm.service", "modprobe@fuse.service",
-              "systemd-hwdb-update.service", "systemd-journal-catalog-update.service", "e2scrub_reap.service"]
+              "systemd-hwdb-update.service", "systemd-journal-catalog-update.service", "systemd-binfmt.service",
+              "systemd-udev-trigger.service", "systemd-sysusers.service", "systemd-journal-flush.service"]
 BOOT_SECONDS = 1800
 FIRMWARE = Path("/usr/share/OVMF")
 
@@ -86,8 +106,8 @@ class Machine:
     def kernels(self):
         return set(self.run("ls /lib/modules").split())
 
-    def boot(self, release, script, adapter=False, trusting=None):
-        """Runs the script as root once systemd is up, and returns its output. The machine stays as it was.
+    def boot(self, release, script, adapter=False, trusting=None, systemd=False):
+        """Runs the script as root, and returns its output. The machine stays as it was.
 
         With `trusting`, a certificate in the machine, UEFI knows that one and the kernel enforces module signatures.
         """
@@ -95,9 +115,10 @@ class Machine:
             work = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
             root = stack.enter_context(self._mounted())
             console, output = work / "console", work / "output"
-            arguments = [*qemu.KERNEL_ARGUMENTS, *qemu.clock_arguments(Options())]
+            arguments = [*qemu.KERNEL_ARGUMENTS, *qemu.clock_arguments(Options()), "systemd.show_status=error"]
             arguments += [f"systemd.mask={unit}" for unit in SLOW_UNITS]
             arguments += ["systemd.default_timeout_start_sec=900", *["module.sig_enforce=1"] * bool(trusting)]
+            arguments += ["--", "/lib/systemd/systemd --unit=check.service" if systemd else "/bin/sh /only-udev"]
             command = [
                 *qemu.board(Options()), "-kernel", root / f"boot/vmlinuz-{release}", "-append", " ".join(arguments),
                 "-initrd", _initramfs(root, release, script, work), *qemu.export("root", root, writable=False),
@@ -152,7 +173,8 @@ def _initramfs(root, release, script, work):
     (stage / "bin").mkdir(parents=True)
     shutil.copy("/usr/bin/busybox", stage / "bin")
     module_tree.unpack_boot_modules(release, root, stage / "modules")
-    for name, text in {"init": INIT, "check.service": UNIT, "check": script}.items():
+    files = {"init": INIT, "check.service": UNIT, "check": script, "run-check": RUN_CHECK, "only-udev": ONLY_UDEV}
+    for name, text in files.items():
         (stage / name).write_text(text)
     (stage / "init").chmod(0o755)
     subprocess.run("find . | cpio -o -H newc --quiet >../initramfs", shell=True, cwd=stage, check=True)

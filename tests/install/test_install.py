@@ -29,11 +29,12 @@ def pings(output):
 
 
 def rping_as_user(address):
-    return f"runuser -u user -- bash -e <<'END'\n{shown('A host')[1].replace('192.0.2.1', address)}wait $!\nEND\n"
+    commands = shown("A host")[1].replace("192.0.2.1", address)
+    return f"setpriv --reuid user --regid user --clear-groups bash -e <<'END'\n{commands}wait $!\nEND\n"
 
 
 def add_link():
-    return f"{ETHERNET}{shown('A host')[0]}udevadm settle\n"
+    return f"{ETHERNET}{shown('A host')[0]}udevadm settle --timeout 900\n"
 
 
 def check_tools(machine, prefix):
@@ -46,7 +47,7 @@ def check_tools(machine, prefix):
     """)
 
 
-def check_first_boot(machine, release, prefix):
+def check_first_boot(machine, release):
     """With signatures enforced. The copy without one shows that they are."""
     output = machine.boot(release, trusting="/var/lib/dkms/mok.pub", script=f"""
         {add_link()}
@@ -56,22 +57,22 @@ def check_first_boot(machine, release, prefix):
         xz -dcf "$(modinfo -n nohca_soft)" | head -c -1 >/tmp/unsigned.ko
         rmmod nohca_soft
         insmod /tmp/unsigned.ko || true
-        {service(prefix)}
     """)
     assert pings(output) == 3
     assert "unsigned.ko: Key was rejected by service" in output
 
 
-def service(prefix):
-    return f"""
+def check_service(machine, release, prefix):
+    machine.boot(release, systemd=True, script=f"""
         {shown("The service")[0].replace("/usr/", f"{prefix}/")}
         until journalctl -u nohca | grep 'ready /run/nohca'; do systemctl is-active nohca; sleep 1; done
-        ls -l /run/nohca
+        test "$(stat -c '%G %a' /run/nohca/vm1.sock)" = 'kvm 660'
+        nohca status --control /run/nohca/control | grep vm2.sock
         test "$(ps -o uid= -p "$(systemctl show -P MainPID nohca)")" -ne 0
         systemd-analyze security --threshold=25 nohca | tail -n 1
         systemctl stop nohca
         test "$(systemctl show -P Result nohca)" = success
-    """
+    """)
 
 
 def check_another_kernel(machine):
@@ -101,7 +102,7 @@ def check_nothing_is_left(machine, release):
         if rdma link add nohca0 type nohca netdev eth0; then exit 1; fi
         modprobe rdma_ucm
         rdma link add rxe0 type rxe netdev eth0
-        udevadm settle
+        udevadm settle --timeout 900
         ibv_devinfo
     """)
     assert "hca_id:\trxe0" in output and "Warning" not in output
@@ -110,7 +111,8 @@ def check_nothing_is_left(machine, release):
 def live(machine, prefix, removal):
     (release,) = machine.kernels()
     check_tools(machine, prefix)
-    check_first_boot(machine, release, prefix)
+    check_first_boot(machine, release)
+    check_service(machine, release, prefix)
     check_another_kernel(machine)
     machine.run(removal)
     check_nothing_is_left(machine, release)
