@@ -9,7 +9,7 @@ MINUTES ?= 20
 SEEDS ?= 1000000
 
 .PHONY: modules modules_install clean demo check test lint format kunit bench soak
-.PHONY: fuzz seeds coverage install uninstall deb test-install
+.PHONY: fuzz seeds coverage install uninstall deb test-install test-libvirt
 .NOTPARALLEL:
 
 modules modules_install:
@@ -38,6 +38,9 @@ test:
 test-install:
 	@$(LAB) exec --package mmdebstrap --package ovmf --package python3-virt-firmware -- \
 		pytest --verbose --durations=0 tests/install $(ARGS)
+
+test-libvirt:
+	@$(LAB) exec --package libvirt-daemon-system --package libvirt-clients -- pytest --verbose tests/libvirt
 
 lint:
 	@$(LAB) exec -- scripts/lint
