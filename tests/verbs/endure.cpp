@@ -140,7 +140,7 @@ PROGRAM(survive) {
             life.reset();
             life.emplace(open_disk());
         } else if (order == "write") {
-            write_file(path, text);
+            EXPECT_OK(write_file(path, text));
         } else if (life && order == "await-loss") {
             life->await_loss();
         } else if (life && order == "fail") {

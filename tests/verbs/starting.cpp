@@ -9,6 +9,7 @@
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 
+#include "support/setup.hpp"
 #include "support/sweep.hpp"
 #include "support/traffic.hpp"
 

@@ -44,10 +44,13 @@ bool has_ipv4_gid(ibv_device* device) {
 
 } // namespace
 
-void write_file(const std::string& path, const std::string& text) {
+int write_file(const std::string& path, const std::string& text) {
     const int file = open(path.c_str(), O_WRONLY);
-    EXPECT_EQ(write(file, text.data(), text.size()), text.size());
+    if (file < 0)
+        return errno;
+    const int error = write(file, text.data(), text.size()) < 0 ? errno : 0;
     close(file);
+    return error;
 }
 
 void bring_up(const std::string& address) {
@@ -75,9 +78,8 @@ void bring_up(const std::string& address) {
 
 int connect_disk(const std::string& target, const std::string& nqn) {
     if (first_match("/sys/class/nvme/nvme*").empty()) {
-        write_file("/dev/nvme-fabrics", "transport=rdma,trsvcid=4420,queue_size=16,"
-                                        "reconnect_delay=1,traddr=" +
-                                            target + ",nqn=" + nqn);
+        const std::string options = "transport=rdma,trsvcid=4420,queue_size=16,reconnect_delay=1";
+        EXPECT_OK(write_file("/dev/nvme-fabrics", options + ",traddr=" + target + ",nqn=" + nqn));
     }
     int disk = -1;
     await(

@@ -6,7 +6,8 @@
 
 namespace checks {
 
-void write_file(const std::string& path, const std::string& text);
+/// Returns 0 or an errno.
+int write_file(const std::string& path, const std::string& text);
 
 /// Waits for eth0, gives it an IPv4 address, and waits until its RDMA device can use that.
 void bring_up(const std::string& address);

@@ -9,6 +9,8 @@
 #include <sstream>
 #include <unistd.h>
 
+#include "setup.hpp"
+
 namespace checks {
 namespace {
 
@@ -40,15 +42,6 @@ void configure(const std::string& setting, u64 value) {
 }
 
 } // namespace
-
-int write_file(const std::string& path, const std::string& text) {
-    const int file = open(path.c_str(), O_WRONLY);
-    if (file < 0)
-        return errno;
-    const int error = write(file, text.data(), text.size()) < 0 ? errno : 0;
-    close(file);
-    return error;
-}
 
 Sweep::Sweep(u32 depth) : fail_nth_(open("/proc/thread-self/fail-nth", O_RDWR)) {
     EXPECT_GE(fail_nth_, 0);

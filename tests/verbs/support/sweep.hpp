@@ -36,7 +36,4 @@ private:
     int fail_nth_;
 };
 
-/// Returns 0 or an errno.
-int write_file(const std::string& path, const std::string& text);
-
 } // namespace checks
