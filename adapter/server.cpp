@@ -90,7 +90,7 @@ bool Server::round() {
 }
 
 bool Server::serve_wires(bool eager) {
-    const bool moved = uplinks_.service(eager);
+    const bool moved = uplinks_.service({.eager = eager, .spinning = spinning_});
     if (moved)
         last_wire_traffic_ = clock_.now();
     return fabric_.run() || moved;

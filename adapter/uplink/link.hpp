@@ -7,13 +7,19 @@
 
 namespace nohca::uplink {
 
+/// What the server can afford in this round.
+struct Pace {
+    bool eager;    ///< to read and write without waiting for the poller to say that it can
+    bool spinning; ///< to keep reading a wire whose frames come in a stream
+};
+
 class Link : Pinned {
 public:
     virtual ~Link() = default;
 
-    /// Writes what is staged, and offers again what the switch refused. True if frames moved.
-    /// When `eager`, it reads and writes without waiting for the poller to say that it can.
-    bool service(bool eager);
+    /// Writes what is staged, and offers again what the switch refused. True if frames moved or
+    /// are about to: it must then be called again before the server sleeps.
+    bool service(Pace pace);
 
     /// Why the wire is gone, once it is.
     const std::optional<std::string>& end() const { return end_; }
@@ -41,10 +47,17 @@ protected:
 private:
     void on_ready(u32 events);
     void update_watch();
+    bool in_a_stream();
 
+    const fabric::Switch& fabric_;
     os::Watch watch_;
     Flow in_ = Flow::open;  ///< blocked by the switch
     Flow out_ = Flow::open; ///< blocked by the wire
+    /// The poller then leaves the input alone, since a frame's writer pays for notifying it.
+    bool streaming_ = false;
+    firmware::Time last_arrival_ = 0;
+    u64 arrived_ = 0;
+    u64 before_stream_ = 0; ///< what had arrived at the last pause
 };
 
 /// QEMU's `-netdev stream`: each frame follows its length, 32 bits in network order.

@@ -60,10 +60,10 @@ void Uplinks::retry_later(Dialled& dialled, const std::string& reason) {
     dialled.retry_at = fabric_.now() + dialled.pause;
 }
 
-bool Uplinks::service_links(bool eager) {
+bool Uplinks::service_links(Pace pace) {
     bool moved = false;
     for (const Peer& peer : peers_) {
-        moved |= peer.link->service(eager);
+        moved |= peer.link->service(pace);
         if (peer.link->end())
             spdlog::info("{}: a link ended: {}", peer.name, *peer.link->end());
     }
@@ -77,7 +77,7 @@ bool Uplinks::service_links(bool eager) {
                 dial(dialled);
             continue;
         }
-        moved |= link->service(eager);
+        moved |= link->service(pace);
         if (link->end()) {
             if (link->port().counters().frames_in > 0)
                 dialled.pause = 0;

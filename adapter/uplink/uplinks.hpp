@@ -23,8 +23,8 @@ public:
     void tap(const std::string& name);
 
     /// True if frames moved, or a wire went. See Link::service.
-    bool service(bool eager = false) {
-        return (!peers_.empty() || !dialled_.empty()) && service_links(eager);
+    bool service(Pace pace = {}) {
+        return (!peers_.empty() || !dialled_.empty()) && service_links(pace);
     }
     Time next_deadline() const;
 
@@ -54,7 +54,7 @@ private:
         Time pause = 0; ///< before that try; 0 after a link that worked
     };
 
-    bool service_links(bool eager);
+    bool service_links(Pace pace);
     void accept(const os::Listener& listener);
     void dial(Dialled& dialled);
     void retry_later(Dialled& dialled, const std::string& reason);
