@@ -193,6 +193,23 @@ TEST_F(Transport, LostAcknowledgementDeliversNothingTwice) {
     EXPECT_EQ(b.host().counter(Counter::rx_duplicates), 1U);
 }
 
+TEST_F(Transport, AMessageThatBreaksOffIsAcknowledgedAsFarAsItCame) {
+    const Pair pair = connect(a, b, {.mtu = hw::Mtu::bytes_1024, .psn = 0});
+    Region& local = a.create_region(30 * 1024).randomize();
+    Region& remote = b.create_region(30 * 1024);
+    std::vector<u32> acknowledged;
+    filter_packets([&, lost = 0](const Burst& burst) mutable {
+        if (burst.operation == Operation::acknowledge)
+            acknowledged.push_back(raw(burst.psn));
+        return burst.operation == Operation::acknowledge || raw(burst.psn) < 25 || ++lost > 5;
+    });
+    pair.client.post({1, Op::write, {local.sge()}, remote.at(0)});
+    EXPECT_TRUE(pair.client.send_cq().wait().ok());
+    EXPECT_EQ(std::ranges::count(acknowledged, 24), 1);
+    EXPECT_EQ(a.host().counter(Counter::retransmitted_packets), 5);
+    EXPECT_TRUE(local.contents() == remote.contents());
+}
+
 TEST_F(Transport, GapCostsOneNakAndNoTimeout) {
     const auto [client, server] = connect(a, b, {.psn = 0});
     Region& local = a.create_region(32 * 1024).randomize();
