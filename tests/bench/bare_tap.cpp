@@ -39,7 +39,9 @@ std::vector<u8> frame_of(size_t size, u8 from, u8 to) {
 
 void make_taps() {
     os::check(unshare(CLONE_NEWNET), "a network namespace");
+    // Where br_netfilter is loaded, IP frames would pay for it and the bare ones would not.
     const char* script = R"(set -e; ip link add wire up type bridge
+        sysctl --quiet --ignore net.bridge.bridge-nf-call-iptables=0
         for tap in tap0 tap1; do
             ip tuntap add $tap mode tap; ip link set $tap mtu 9000 master wire up
         done)";

@@ -23,7 +23,8 @@ FIGURES: dict[str, OnHost | InGuests] = {
     "instructions to poll": instructions_per_write(1, "*Writer::reap*"),
     **{f"{name} tap": between_servers("tap", name) for name in ("bare", "lossless", "lossy")},
     **{name: between_servers("scale", name)
-       for pattern, mtu in CROWDS for name in (f"one pair, {mtu}", f"{pattern}, {mtu}", f"{pattern}, {mtu}, slowest")},
+       for pattern, mtu in CROWDS
+       for name in (f"one pair, {mtu}", *(f"{pattern}, {mtu}{part}" for part in ("", ", crossing", ", slowest")))},
 
     **{f"nohca {name} {verb}s": InGuests(NOHCA, bandwidth(verb, size))
        for name, size in SIZES.items() for verb in VERBS},
@@ -81,7 +82,9 @@ ROWS = [
     Row("two servers over tap, 1% loss", "Gb/s", "lossy tap", "lossless tap", at_least=0.5),
     *(row for pattern, mtu in CROWDS for row in (
         Row(f"16 adapters, {pattern}, {mtu}", "Gb/s", f"{pattern}, {mtu}", f"one pair, {mtu}", at_least=0.7),
-        Row(f"16 adapters, {pattern}, {mtu}, slowest QP", "of the mean", f"{pattern}, {mtu}, slowest", at_least=0.5))),
+        Row(f"16 adapters, {pattern}, {mtu}, on the wire", "Gb/s", f"{pattern}, {mtu}, crossing", f"one pair, {mtu}",
+            at_least=0.7),
+        Row(f"16 adapters, {pattern}, {mtu}, slowest QP", "of its share", f"{pattern}, {mtu}, slowest", at_least=0.5))),
 
     *(Row(f"kernel board, one guest, {title}", unit, f"nohca in one guest, {program}",
           f"{other} in one guest, {program}", at_least, at_most)
