@@ -9,8 +9,10 @@ namespace nohca::firmware {
 /// Bytes that lie in several places, in order. Borrowed for one call.
 using Gather = std::span<const Bytes>;
 
-/// No burst carries more, so that one QP cannot keep the others waiting for long.
-inline constexpr u32 max_burst_bytes = 128 * 1024;
+/// A QP's share of a turn, so that it cannot keep the others waiting for long.
+inline constexpr u32 fair_burst_bytes = 128 * 1024;
+/// For a QP that has had the port to itself: each burst costs as much as copying 32 KiB.
+inline constexpr u32 max_burst_bytes = 512 * 1024;
 
 class Qp;
 

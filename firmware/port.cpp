@@ -191,6 +191,8 @@ u32 Port::transmit(const Burst& burst) {
         return burst.packets;
     const u32 taken = up_ && !adapter_.faults.any() ? adapter_.board.transmit(burst)
                                                     : transmit_with_trouble(burst);
+    const bool again = std::exchange(soloist_, burst.route->sender) == burst.route->sender;
+    solo_ = again && taken == burst.packets ? solo_ + 1 : 0;
     if (taken == 0)
         return 0;
     adapter_.counters.add(Counter::tx_packets, taken);

@@ -40,6 +40,11 @@ public:
     u32 transmit(const Burst& burst);
     bool transmit_frame(Bytes frame, const Qp& sender);
 
+    /// The most that a burst of this QP may carry now.
+    u32 burst_bytes(const Qp& sender) const {
+        return &sender == soloist_ && solo_ >= long_solo ? max_burst_bytes : fair_burst_bytes;
+    }
+
     void receive(const Burst& burst);
     void receive_frame(ConstBytes frame);
     /// Takes a burst that has passed the faults to its QP.
@@ -71,7 +76,11 @@ private:
     void deliver(const Burst& burst);
     void deliver_multicast(const Burst& burst);
 
+    static constexpr u64 long_solo = 64;
+
     Adapter& adapter_;
+    const Qp* soloist_ = nullptr; ///< the latest sender; only compared, since it may be gone
+    u64 solo_ = 0;                ///< how many of its bursts in a row the board has taken whole
     hw::Mac mac_;
     bool plugged_;
     bool cut_ = false;

@@ -78,7 +78,7 @@ bool Replies::send(Reply& reply) {
     burst.operand = reply.value;
     if (!reply.atomic) {
         burst.operation = Operation::read_response;
-        burst.length = std::min(reply.length, max_burst_bytes);
+        burst.length = std::min(reply.length, adapter_.port.burst_bytes(qp_));
         burst.packets = qp_.packets_for(burst.length);
         burst.flags.set(BurstFlag::first, !reply.started);
         burst.flags.set(BurstFlag::last, burst.packets == reply.packets);
@@ -117,13 +117,13 @@ bool Replies::send(Reply& reply) {
 
 Turn Replies::run() {
     Turn turn;
-    const u64 enough = adapter_.counters[Counter::tx_bytes] + max_burst_bytes;
+    const u64 enough = adapter_.counters[Counter::tx_bytes] + fair_burst_bytes;
     while (owes_data() && qp_.replying()) {
         if (adapter_.counters[Counter::tx_bytes] >= enough)
             return turn;
         if (!send(queued(head_)))
             return turn | Turn{.stalled = true};
-        turn.worked = true;
+        turn.worked = turn.served = true;
     }
     if (acknowledgement_ && qp_.replying()) {
         Burst burst = qp_.burst(Operation::acknowledge, acknowledgement_->psn);

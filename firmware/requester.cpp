@@ -50,7 +50,7 @@ void Requester::reset() {
 
 Turn Requester::run() {
     Turn turn;
-    const u64 enough = adapter_.counters[Counter::tx_bytes] + max_burst_bytes;
+    const u64 enough = adapter_.counters[Counter::tx_bytes] + fair_burst_bytes;
     for (u32 steps = 0; steps < steps_per_turn && qp_.sending() && !rnr_waiting_; ++steps) {
         const Step result = step();
         turn = turn | Turn{result == Step::done, result == Step::stalled};
@@ -59,6 +59,7 @@ Turn Requester::run() {
     }
     if (!idle() && !timer_running())
         restart_timer();
+    turn.served = turn.worked;
     return turn;
 }
 
@@ -213,7 +214,8 @@ Checked<Requester::Step> Requester::transmit_data(const Pending& request, u32 se
 
     Burst burst = qp_.burst(write ? Operation::write : Operation::send, cursor_psn_);
     const u32 offset = sent * burst.mtu;
-    burst.packets = std::min({request.packets - sent, room, qp_.packets_for(max_burst_bytes)});
+    burst.packets =
+        std::min({request.packets - sent, room, qp_.packets_for(adapter_.port.burst_bytes(qp_))});
     const bool last = sent + burst.packets == request.packets;
     burst.length = last ? request.length - offset : burst.packets * burst.mtu;
     burst.flags = last ? closing_flags(header) : Flags<BurstFlag>{};

@@ -18,8 +18,11 @@ class Qp;
 struct Turn {
     bool worked = false;
     bool stalled = false; ///< the port had no room
+    bool served = false;  ///< it sent more than an acknowledgement
 
-    Turn operator|(Turn other) const { return {worked || other.worked, stalled || other.stalled}; }
+    Turn operator|(Turn other) const {
+        return {worked || other.worked, stalled || other.stalled, served || other.served};
+    }
 };
 
 /// Requests pass three marks in the ring, and their packets three in PSN space:

@@ -181,7 +181,7 @@ void Responder::receive_datagram(const Burst& datagram) {
 }
 
 bool Responder::receive_frame(ConstBytes frame, const FrameLayout& layout, hw::FrameInfo info) {
-    if (frame.size() > max_burst_bytes)
+    if (frame.size() > fair_burst_bytes)
         return false;
     const bool strips = qp_.framing.strips_vlan && layout.fields().tagged != 0;
     const size_t stripped = strips ? sizeof(inet::VlanTag) : 0;

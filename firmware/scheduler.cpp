@@ -28,6 +28,8 @@ bool Scheduler::take_turn(Qp& qp, Watch watch) {
         qp.last_worked = now;
         if (watch.time != 0)
             qp.announce(watch.dozes ? hw::Attention::dozing : hw::Attention::awake);
+    }
+    if (turn.served) {
         // Having had its share, it lines up behind the others if the wire is still full.
         qp.Link<Stalled>::unlink();
     } else if (turn.stalled && !qp.Link<Stalled>::linked()) {
@@ -43,7 +45,7 @@ Activity Scheduler::run(Watch watch) {
     woken_ = false;
     bool worked = false;
     const Qp* last = awake_.back();
-    const u64 enough = counters_[Counter::tx_bytes] + max_burst_bytes;
+    const u64 enough = counters_[Counter::tx_bytes] + fair_burst_bytes;
     for (u32 turns = 0; turns < turns_per_run && counters_[Counter::tx_bytes] < enough; ++turns) {
         // Out of the list during its turn, so that a wake-up meanwhile, which a QP connected to
         // itself can cause, puts it back.

@@ -7,7 +7,7 @@
 namespace nohca::firmware {
 
 struct Train {
-    static constexpr u32 capacity = max_burst_bytes / hw::bytes_in(hw::Mtu::bytes_4096);
+    static constexpr u32 capacity = fair_burst_bytes / hw::bytes_in(hw::Mtu::bytes_4096);
 
     std::array<Bytes, capacity> payloads;
     std::array<u64, capacity> addresses;

@@ -82,7 +82,7 @@ protected:
     std::array<Station, 40> stations;
     StagedPort wire{fabric, shape};
     StagedPort other_wire{fabric, shape};
-    std::vector<std::byte> payload = std::vector<std::byte>(firmware::max_burst_bytes);
+    std::vector<std::byte> payload = std::vector<std::byte>(firmware::fair_burst_bytes);
 };
 
 TEST_F(Fabric, LocalBurstsAreNotCopied) {

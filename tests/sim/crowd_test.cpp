@@ -121,6 +121,34 @@ TEST_F(Crowd, ManyToOneFinishesWhileOnePeerStalls) {
               nodes[sleeper].process.host().counter(Counter::retransmitted_packets));
 }
 
+TEST_F(Crowd, QpsThatAlsoAcknowledgeKeepTheirPlaceInLineForTheWire) {
+    constexpr u32 qps = 48;
+    constexpr u32 messages = 8;
+    // The first QP's peer sends it a stream, so that it always has something to acknowledge.
+    for (u32 index = 0; index < qps; ++index)
+        join(0, 1 + index, ring, index == 0);
+    std::vector<u32> done(transfers.size());
+    const auto post = [&](size_t id) {
+        const Transfer& transfer = transfers[id];
+        const u32 length = id == 1 ? 1 : ring;
+        transfer.qp.post({id, Op::write, {transfer.source.sge(0, length)}, transfer.target.at()});
+    };
+    for (size_t id = 0; id < transfers.size(); ++id)
+        post(id);
+    ASSERT_TRUE(world.run_until(
+        [&] {
+            for (const Node& node : std::span(nodes).first(2)) {
+                while (const auto completion = node.cq.poll()) {
+                    ++done[completion->id];
+                    post(completion->id);
+                }
+            }
+            return done.back() == messages;
+        },
+        second));
+    EXPECT_GE(done[0], messages * 3 / 4);
+}
+
 using CrowdOfQps = TwoHosts;
 
 TEST_F(CrowdOfQps, SixteenThousandAllCarryTraffic) {

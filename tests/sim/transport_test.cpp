@@ -210,6 +210,31 @@ TEST_F(Transport, AMessageThatBreaksOffIsAcknowledgedAsFarAsItCame) {
     EXPECT_TRUE(local.contents() == remote.contents());
 }
 
+TEST_F(TwoHosts, OnlyAQpThatHasThePortToItselfSendsLongBursts) {
+    constexpr u32 length = 1 << 20;
+    const Pair stream = connect(a, b, {.mtu = hw::Mtu::bytes_4096});
+    const Pair other = connect(a, b);
+    Region& local = a.create_region(length).randomize();
+    Region& remote = b.create_region(length);
+    const auto most_in_a_step = [&] {
+        stream.client.post({1, Op::write, {local.sge()}, remote.at(0)});
+        u64 most = 0;
+        while (!stream.client.send_cq().poll()) {
+            const u64 before = a.host().counter(Counter::tx_bytes);
+            world.step();
+            most = std::max(most, a.host().counter(Counter::tx_bytes) - before);
+        }
+        return most;
+    };
+    for (u32 writes = 0; writes < 10; ++writes)
+        most_in_a_step();
+    EXPECT_EQ(most_in_a_step(), firmware::max_burst_bytes);
+    other.client.post({2, Op::write, {local.sge(0, 1)}, remote.at(0)});
+    EXPECT_TRUE(other.client.send_cq().wait().ok());
+    EXPECT_EQ(most_in_a_step(), firmware::fair_burst_bytes);
+    EXPECT_TRUE(local.contents() == remote.contents());
+}
+
 TEST_F(Transport, GapCostsOneNakAndNoTimeout) {
     const auto [client, server] = connect(a, b, {.psn = 0});
     Region& local = a.create_region(32 * 1024).randomize();
