@@ -7,6 +7,8 @@ namespace nohca::firmware {
 
 namespace {
 
+constexpr size_t look_ahead = 24;
+
 struct SmallWrite {
     hw::SendHeader header;
     hw::Sge sge;
@@ -25,6 +27,9 @@ void Requester::couple(Burst& burst, u32 most) {
         const auto* posted = ring_.entry<SmallWrite>(index, DmaDirection::read);
         if (!posted)
             break;
+        // Descriptors come from another core's cache. A wrong guess, past a page, does no harm.
+        if (ring_.posted() - index > look_ahead)
+            __builtin_prefetch(reinterpret_cast<const char*>(posted) + look_ahead * ring_.stride());
         const auto [header, sge] = *posted;
         commit_to_copy();
         const bool is_inline = header.flags.has(inline_data);
