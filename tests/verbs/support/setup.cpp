@@ -54,6 +54,8 @@ int write_file(const std::string& path, const std::string& text) {
 }
 
 void bring_up(const std::string& address) {
+    // An ioctl for an interface that is not there runs modprobe twice.
+    await([] { return access("/sys/class/net/eth0", F_OK) == 0; });
     const int handle = socket(AF_INET, SOCK_DGRAM, 0);
     ifreq request{.ifr_ifrn = {"eth0"}};
     request.ifr_mtu = 9000;
