@@ -181,7 +181,7 @@ TEST_P(SmallestProfile, WhatItLacksIsRefusedWithoutACommand) {
     EXPECT_REFUSED(EINVAL, a.create_cq({.vector = 1}));
     for (const queues::WorkCapacity sends : {queues::WorkCapacity{513, 1}, {1, 3}, {1, 1, 1}})
         EXPECT_REFUSED(EINVAL, a.create_qp({QpType::rc, sends, {}, &cq, &cq}));
-    EXPECT_REFUSED(EINVAL, a.create_region(smallest_limits.max_region_size + 1));
+    EXPECT_REFUSED(EINVAL, a.create_region(smallest_limits.max_region_size + 1, {.access = {}}));
     EXPECT_EQ(host.counter(Counter::commands), commands);
 }
 
