@@ -17,7 +17,9 @@ constexpr auto wc_opcodes = [] {
     table[raw(read)] = IBV_WC_RDMA_READ;
     table[raw(compare_swap)] = IBV_WC_COMP_SWAP;
     table[raw(fetch_add)] = IBV_WC_FETCH_ADD;
+#ifdef HAVE_FLUSH
     table[raw(flush)] = IBV_WC_FLUSH;
+#endif
     table[raw(atomic_write)] = IBV_WC_ATOMIC_WRITE;
     table[raw(local_invalidate)] = IBV_WC_LOCAL_INV;
     table[raw(bind_window)] = IBV_WC_BIND_MW;

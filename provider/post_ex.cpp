@@ -112,6 +112,7 @@ void wr_atomic_write(ibv_qp_ex* qp, u32 rkey, u64 address, const void* value) {
     });
 }
 
+#ifdef HAVE_FLUSH
 void wr_flush(ibv_qp_ex* qp, u32 rkey, u64 address, size_t length, u8 placement, u8 level) {
     if (level > IBV_FLUSH_MR || (level == IBV_FLUSH_RANGE && length > hw::max_message))
         return spoil(Qp::from(qp).batch, EINVAL);
@@ -121,6 +122,7 @@ void wr_flush(ibv_qp_ex* qp, u32 rkey, u64 address, size_t length, u8 placement,
             {.length = static_cast<u32>(length), .placement = placement, .whole_region = level});
     });
 }
+#endif
 
 void wr_bind_mw(ibv_qp_ex* qp, ibv_mw* window, u32 rkey, const ibv_mw_bind_info* info) {
     build<Op::bind_window>(qp, [](auto&) {});
@@ -215,7 +217,9 @@ void Qp::enable_batches() {
     ex.wr_atomic_cmp_swp = wr_atomic_cmp_swp;
     ex.wr_atomic_fetch_add = wr_atomic_fetch_add;
     ex.wr_atomic_write = wr_atomic_write;
+#ifdef HAVE_FLUSH
     ex.wr_flush = wr_flush;
+#endif
     ex.wr_bind_mw = wr_bind_mw;
     ex.wr_send_tso = wr_send_tso;
 

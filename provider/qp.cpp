@@ -75,8 +75,12 @@ u64 send_ops_of(const Context& device, hw::QpType type) {
     u64 ops = 0;
     for (u8 opcode = 0; opcode <= raw(hw::SendOpcode::send_invalidate); ++opcode)
         ops |= u64{serves(hw::SendOpcode{opcode})} << opcode;
+    if (serves(hw::SendOpcode::atomic_write))
+        ops |= IBV_QP_EX_WITH_ATOMIC_WRITE;
+#ifdef HAVE_FLUSH
     if (serves(hw::SendOpcode::flush))
-        ops |= IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
+        ops |= IBV_QP_EX_WITH_FLUSH;
+#endif
     if (serves(hw::SendOpcode::segment))
         ops |= IBV_QP_EX_WITH_TSO;
     return ops;

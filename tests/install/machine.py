@@ -47,7 +47,7 @@ cp /check /run-check /only-udev /root
 rm /root/usr/local/bin/uname /root/usr/sbin/policy-rc.d
 cd /root
 mount --move . /
-exec chroot . "$@"
+exec chroot . $first_program
 """
 RUN_CHECK = """
 exec >/dev/ttyS1 2>&1 </dev/null
@@ -118,7 +118,8 @@ class Machine:
             arguments = [*qemu.KERNEL_ARGUMENTS, *qemu.clock_arguments(Options()), "systemd.show_status=error"]
             arguments += [f"systemd.mask={unit}" for unit in SLOW_UNITS]
             arguments += ["systemd.default_timeout_start_sec=900", *["module.sig_enforce=1"] * bool(trusting)]
-            arguments += ["--", "/lib/systemd/systemd --unit=check.service" if systemd else "/bin/sh /only-udev"]
+            first_program = "/lib/systemd/systemd --unit=check.service" if systemd else "/bin/sh /only-udev"
+            arguments += [f'first_program="{first_program}"']
             command = [
                 *qemu.board(Options()), "-kernel", root / f"boot/vmlinuz-{release}", "-append", " ".join(arguments),
                 "-initrd", _initramfs(root, release, script, work), *qemu.export("root", root, writable=False),
