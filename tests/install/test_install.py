@@ -85,7 +85,7 @@ def check_another_kernel(machine):
         interface=$(ls /sys/class/infiniband/*/device/net)
         ip link set lo up; ip link set "$interface" up; ip address add 198.51.100.1/24 dev "$interface"
         {rping_as_user("198.51.100.1")}
-        {add_link()}
+        {add_link().replace("nohca0", "nohca1")}
         {rping_as_user("192.0.2.1")}
     """)
     assert pings(output) == 6
