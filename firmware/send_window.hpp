@@ -8,7 +8,7 @@ namespace nohca::firmware {
 
 /// RC recovers by sending everything again from the lost packet on, so each loss wastes a whole
 /// window. The window therefore shrinks on loss and grows back by a packet each round trip. It
-/// loses a quarter: with half, 1% of random loss would leave the wire idle half of the time.
+/// loses an eighth: with a quarter, 1% of random loss would leave the wire idle half of the time.
 ///
 /// A lost NAK or a lost last packet costs a whole QP timeout, thousands of round trips. So while
 /// the wire is known to lose packets, the sender tries again after a few round trips, with
@@ -51,7 +51,7 @@ public:
 
     /// The sender goes back, with `in_flight` packets unanswered.
     void shrink(u32 in_flight) {
-        threshold_ = size_ = std::max(std::min(size_, in_flight) * 3 / 4, smallest);
+        threshold_ = size_ = std::max(std::min(size_, in_flight) * 7 / 8, smallest);
         credit_ = 0;
         // An answer to a packet sent twice says nothing about the round trip.
         timed_.reset();
