@@ -138,15 +138,13 @@ def test_perftest_over_xrc(lab, program):
 
 @every_pair
 def test_mckey(lab):
-    """Sender and receiver each pause for three seconds after they join, so all of them run at once."""
-    sides = []
+    """A sender destroys its QP without waiting for its sends, so it must not get ahead of rxe's worker."""
     for receiver, sender in roles(lab):
         script = f"stdbuf -oL mckey -m 239.0.0.{receiver.index} -C 10"
-        sides.append(receiver.start(f"{script} -b {receiver.ipv4}"))
-        sides[-1].wait_for_output("joined")
-        sides.append(sender.start(f"{script} -b {sender.ipv4} -s"))
-    for side in sides:
-        assert "data transfers complete" in side.wait(60).stdout
+        receiving = receiver.start(f"{script} -b {receiver.ipv4}")
+        receiving.wait_for_output("joined")
+        sender.run(f"chrt --idle 0 {script} -b {sender.ipv4} -s")
+        assert "data transfers complete" in receiving.wait(60).stdout
 
 
 @pytest.mark.lab(*NOHCA_PAIRS)
