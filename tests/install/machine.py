@@ -67,8 +67,8 @@ mount -t tmpfs tmpfs /run
 /lib/systemd/systemd-udevd --daemon --event-timeout 900
 udevadm trigger --action add --subsystem-match pci --attr-match vendor=0x1af4
 sh /run-check
-echo o >/proc/sysrq-trigger
-sleep infinity
+# A reset ends QEMU at once. A power-off would return, with the root gone.
+echo b >/proc/sysrq-trigger
 """
 UNIT = """[Unit]
 SuccessAction=poweroff-immediate
