@@ -15,7 +15,7 @@ namespace {
 
 class Verbs {
 public:
-    explicit Verbs(const Rig& rig) : rig_(rig) {}
+    explicit Verbs(const Rig& rig, u32 depth = 0) : rig_(rig), sweep_(depth) {}
 
     /// `verb` returns a new object, or null and an errno.
     void create(const char* name, const auto& verb) const {
@@ -42,7 +42,7 @@ private:
     }
 
     const Rig& rig_;
-    Sweep sweep_{0};
+    Sweep sweep_;
 };
 
 void sweep_domains_and_keys(const Rig& rig, const Verbs& verbs) {
@@ -109,7 +109,9 @@ void sweep_xrc(const Rig& rig, const Verbs& verbs) {
     verbs.create("XRC send QP", [&] { return ibv_create_qp(rig.pd, &sender); });
     ibv_qp_init_attr_ex receiver{
         .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = domain};
-    verbs.create("XRC receive QP", [&] { return ibv_create_qp_ex(rig.context, &receiver); });
+    // Only the steps near nohca's code: when its own fail, ib_core keeps the domain busy for ever.
+    Verbs(rig, 8).create("XRC receive QP",
+                         [&] { return ibv_create_qp_ex(rig.context, &receiver); });
 }
 
 void sweep_raw_ethernet(const Rig& rig, const Verbs& verbs) {
@@ -183,8 +185,8 @@ PROGRAM(verbs_unwind_from_each_failure) {
     const Verbs verbs(rig);
     sweep_domains_and_keys(rig, verbs);
     sweep_queues(rig, verbs);
-    sweep_xrc(rig, verbs);
     if (argument("adapter") == "pci")
         sweep_raw_ethernet(rig, verbs);
     sweep_resizing(rig, verbs);
+    sweep_xrc(rig, verbs);
 }
