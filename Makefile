@@ -9,7 +9,7 @@ MINUTES ?= 20
 SEEDS ?= 1000000
 
 .PHONY: modules modules_install clean demo check test lint format kunit bench soak
-.PHONY: fuzz seeds coverage install uninstall deb test-install test-libvirt
+.PHONY: fuzz seeds coverage install uninstall deb test-install test-libvirt test-unwinding
 .NOTPARALLEL:
 
 modules modules_install:
@@ -41,6 +41,9 @@ test-install:
 
 test-libvirt:
 	@$(LAB) exec --package libvirt-daemon-system --package libvirt-clients -- pytest --verbose tests/libvirt
+
+test-unwinding:
+	@$(LAB) exec -- pytest --verbose tests/guest/unwinding.py
 
 lint:
 	@$(LAB) exec -- scripts/lint

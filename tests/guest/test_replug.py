@@ -8,7 +8,8 @@ import outages
 import pytest
 
 
-@pytest.mark.lab(outages.OPTIONS)
+# Not the debug kernel: the doctor opens a dead device, and ib_core leaks the task of each failed open.
+@pytest.mark.lab("--separate --hot-plug")
 def test_one_command_brings_the_adapter_back(lab):
     node, network = lab[2], lab.cluster.network
     replug = hosting.shown("serve.md", "--qmp a.qmp")

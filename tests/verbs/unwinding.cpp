@@ -109,7 +109,7 @@ void sweep_xrc(const Rig& rig, const Verbs& verbs) {
     verbs.create("XRC send QP", [&] { return ibv_create_qp(rig.pd, &sender); });
     ibv_qp_init_attr_ex receiver{
         .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = domain};
-    // Only the steps near nohca's code: when its own fail, ib_core keeps the domain busy for ever.
+    // Only the steps near nohca's code: after some of ib_core's fail, the domain stays busy.
     Verbs(rig, 8).create("XRC receive QP",
                          [&] { return ibv_create_qp_ex(rig.context, &receiver); });
 }

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Each allocation, user copy and mailbox command fails in turn, through the kernel's own code.
 
-KASAN and lockdep watch, and kmemleak scans at the end of the boot.
+KASAN and lockdep watch, and kmemleak scans at the end of the boot. Run it by `make test-unwinding`.
 """
 
 import pytest
