@@ -138,12 +138,12 @@ def test_perftest_over_xrc(lab, program):
 
 @every_pair
 def test_mckey(lab):
-    """A sender destroys its QP without waiting for its sends, so it must not get ahead of rxe's worker."""
+    """A sender destroys its QP without waiting. rxe then drops what its worker has not sent, so it gets more."""
     for receiver, sender in roles(lab):
-        script = f"stdbuf -oL mckey -m 239.0.0.{receiver.index} -C 10"
-        receiving = receiver.start(f"{script} -b {receiver.ipv4}")
+        script = f"stdbuf -oL mckey -m 239.0.0.{receiver.index}"
+        receiving = receiver.start(f"{script} -C 10 -b {receiver.ipv4}")
         receiving.wait_for_output("joined")
-        sender.run(f"chrt --idle 0 {script} -b {sender.ipv4} -s")
+        sender.run(f"chrt --idle 0 {script} -C {2000 if sender.adapter == 'rxe' else 10} -b {sender.ipv4} -s")
         assert "data transfers complete" in receiving.wait(60).stdout
 
 
