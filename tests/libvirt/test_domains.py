@@ -52,6 +52,7 @@ DOMAIN = """<domain type='qemu'>
     <serial type='file'><source path='{work}/console{index}'/></serial>
     <channel type='unix'><source mode='connect' path='{work}/agent{index}'/><target type='virtio' name='agent'/>
     </channel>
+    <channel type='null'><target type='virtio' name='barrier'/></channel>
   </devices>
   {adapter}
 </domain>"""
