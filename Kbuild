@@ -45,10 +45,13 @@ c-only-flags := -nostdinc -I% -include %.h -std=% -fms-extensions -Wno-pointer-s
 # The objtool of Linux 6.1 refuses the cold part of a function whose name is over 128 characters.
 no-cold-parts := $(call cc-option,-fno-reorder-blocks-and-partition)
 
+# For arm64, g++ would call libgcc for atomics.
+inline-atomics := $(call cc-option,-mno-outline-atomics)
+
 # No debug information: pahole cannot turn C++'s into BTF, and deletes the module when it fails.
 cxx_flags = $(filter-out $(c-only-flags),$(c_flags)) -I$(src)/include -I$(src) -std=gnu++23 \
 	-ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-gnu-unique -g0 \
-	$(no-cold-parts)
+	$(no-cold-parts) $(inline-atomics)
 
 quiet_cmd_cxx_o_cpp = CXX $(quiet_modtag) $@
       cmd_cxx_o_cpp = $(CC) -x c++ $(cxx_flags) -c -o $@ $< $(cmd_objtool)
