@@ -9,6 +9,7 @@
 #include <infiniband/nohcadv.h>
 
 #include "support/traffic.hpp"
+#include "support/xrc.hpp"
 
 namespace checks {
 namespace {
@@ -54,14 +55,7 @@ Owned<ibv_xrcd> open_domain(const Rig& rig, int file) {
 /// An XRC SRQ with one receive posted.
 struct Mailbox {
     Mailbox(const Rig& rig, ibv_xrcd* domain) : memory(rig.pd, size), cq(rig.cq()) {
-        ibv_srq_init_attr_ex attr{.attr = {.max_wr = 4, .max_sge = 1},
-                                  .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
-                                               IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
-                                  .srq_type = IBV_SRQT_XRC,
-                                  .pd = rig.pd,
-                                  .xrcd = domain,
-                                  .cq = cq};
-        srq = Owned(ibv_create_srq_ex(rig.context, &attr));
+        srq = Owned(create_xrc_srq(rig, domain, cq));
         EXPECT_OK(ibv_get_srq_num(srq, &number));
         receive(srq.get(), memory.sge(0, size), 77);
     }

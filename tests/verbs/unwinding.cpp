@@ -8,6 +8,7 @@
 
 #include "support/sweep.hpp"
 #include "support/traffic.hpp"
+#include "support/xrc.hpp"
 
 using namespace checks;
 
@@ -97,14 +98,7 @@ void sweep_xrc(const Rig& rig, const Verbs& verbs) {
     close(file);
 
     const Cq cq = rig.cq();
-    ibv_srq_init_attr_ex shared{.attr = {.max_wr = 4, .max_sge = 1},
-                                .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
-                                             IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
-                                .srq_type = IBV_SRQT_XRC,
-                                .pd = rig.pd,
-                                .xrcd = domain,
-                                .cq = cq};
-    verbs.create("XRC SRQ", [&] { return ibv_create_srq_ex(rig.context, &shared); });
+    verbs.create("XRC SRQ", [&] { return create_xrc_srq(rig, domain, cq); });
     ibv_qp_init_attr sender{.send_cq = cq, .cap = {4, 0, 1}, .qp_type = IBV_QPT_XRC_SEND};
     verbs.create("XRC send QP", [&] { return ibv_create_qp(rig.pd, &sender); });
     ibv_qp_init_attr_ex receiver{
