@@ -2,6 +2,7 @@
 // Sending read data, atomic results and acknowledgements.
 #include "adapter.hpp"
 #include "aeth.hpp"
+#include "fair_share.hpp"
 
 namespace nohca::firmware {
 
@@ -117,9 +118,9 @@ bool Replies::send(Reply& reply) {
 
 Turn Replies::run() {
     Turn turn;
-    const u64 enough = adapter_.counters[Counter::tx_bytes] + fair_burst_bytes;
+    const FairShare share(adapter_.counters);
     while (owes_data() && qp_.replying()) {
-        if (adapter_.counters[Counter::tx_bytes] >= enough)
+        if (share.used_up())
             return turn;
         if (!send(queued(head_)))
             return turn | Turn{.stalled = true};

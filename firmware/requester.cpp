@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Admitting send requests, sending their bursts, and completing them in order.
 #include "adapter.hpp"
+#include "fair_share.hpp"
 
 namespace nohca::firmware {
 
@@ -50,11 +51,11 @@ void Requester::reset() {
 
 Turn Requester::run() {
     Turn turn;
-    const u64 enough = adapter_.counters[Counter::tx_bytes] + fair_burst_bytes;
+    const FairShare share(adapter_.counters);
     for (u32 steps = 0; steps < steps_per_turn && qp_.sending() && !rnr_waiting_; ++steps) {
         const Step result = step();
         turn = turn | Turn{result == Step::done, result == Step::stalled};
-        if (result != Step::done || adapter_.counters[Counter::tx_bytes] >= enough)
+        if (result != Step::done || share.used_up())
             break;
     }
     if (!idle() && !timer_running())

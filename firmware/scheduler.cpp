@@ -2,6 +2,8 @@
 // Taking turns, and putting idle QPs to sleep.
 #include "scheduler.hpp"
 
+#include "fair_share.hpp"
+
 namespace nohca::firmware {
 
 namespace {
@@ -45,8 +47,8 @@ Activity Scheduler::run(Watch watch) {
     woken_ = false;
     bool worked = false;
     const Qp* last = awake_.back();
-    const u64 enough = counters_[Counter::tx_bytes] + fair_burst_bytes;
-    for (u32 turns = 0; turns < turns_per_run && counters_[Counter::tx_bytes] < enough; ++turns) {
+    const FairShare share(counters_);
+    for (u32 turns = 0; turns < turns_per_run && !share.used_up(); ++turns) {
         // Out of the list during its turn, so that a wake-up meanwhile, which a QP connected to
         // itself can cause, puts it back.
         Qp* qp = awake_.pop_front();
