@@ -23,6 +23,8 @@ def main():
     chance = random.Random(arguments.seed)
     times, deck = {}, []
     with Lab(outages.OPTIONS) as lab:
+        # kmemleak's own periodic scan would take the only CPU in the middle of a timed recovery.
+        lab.run("echo scan=off >/sys/kernel/debug/kmemleak")
         victim = outages.Victim(lab)
         for number in range(1, arguments.faults + 1):
             deck = deck or chance.sample(sorted(outages.OUTAGES), len(outages.OUTAGES))
