@@ -10,7 +10,7 @@ from pathlib import Path
 from . import bootstrap, cache
 from .report import LabError
 
-PASSED_THROUGH_SUDO = ("NOHCA_MIRROR", "http_proxy", "https_proxy", "no_proxy")
+PASSED_THROUGH_SUDO = ("NOHCA_MIRROR", "RDMA_CORE", "http_proxy", "https_proxy", "no_proxy")
 # Debian's packages give files to many users, so the namespace needs the user's subordinate ids too.
 USER_NAMESPACE = ["unshare", "--map-auto", "--map-root-user"]
 

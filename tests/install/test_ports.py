@@ -34,13 +34,18 @@ def test_modules_cross_compile_for_arm64(handover):
 
 
 def test_provider_works_with_the_newest_rdma_core(handover):
+    """Debian unstable's, or the tree that RDMA_CORE names."""
     in_scratch_root("""
-        sed -n 's/^deb-src \\(.*\\) trixie main/deb-src \\1 sid main/p' /etc/apt/sources.list >sid
-        mv sid /etc/apt/sources.list
-        apt-get update -qq
-        apt-get source -qq --download-only --tar-only rdma-core
-        mkdir ../source
-        tar -xf rdma-core_*.orig.tar.?z -C ../source --strip-components=1
+        if [ -n "${RDMA_CORE-}" ]; then
+            cp -r "$RDMA_CORE" ../source
+        else
+            sed -n 's/^deb-src \\(.*\\) trixie main/deb-src \\1 sid main/p' /etc/apt/sources.list >sid
+            mv sid /etc/apt/sources.list
+            apt-get update -qq
+            apt-get source -qq --download-only --tar-only rdma-core
+            mkdir ../source
+            tar -xf rdma-core_*.orig.tar.?z -C ../source --strip-components=1
+        fi
         cmake -S ../source -B ../core -G Ninja -DIN_PLACE=1 -DNO_MAN_PAGES=1 -DNO_PYVERBS=1
         ninja -C ../core rping ibv_rc_pingpong
 
