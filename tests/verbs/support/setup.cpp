@@ -42,6 +42,23 @@ bool has_ipv4_gid(ibv_device* device) {
            });
 }
 
+sockaddr_in ipv4(const std::string& address, in_port_t port = 0) {
+    sockaddr_in parsed{.sin_family = AF_INET, .sin_port = htons(port)};
+    EXPECT(inet_aton(address.c_str(), &parsed.sin_addr));
+    return parsed;
+}
+
+/// Shows that Ethernet works, and makes the peer a known neighbour: ib_core misses an ARP reply
+/// that comes before it has queued its own request, and then sits out its timeout of 3 s.
+void knock(const std::string& peer) {
+    constexpr in_port_t closed_port = 1;
+    const sockaddr_in door = ipv4(peer, closed_port);
+    const int handle = socket(AF_INET, SOCK_STREAM, 0);
+    EXPECT(connect(handle, reinterpret_cast<const sockaddr*>(&door), sizeof(door)) != 0);
+    EXPECT_EQ(errno, ECONNREFUSED);
+    close(handle);
+}
+
 } // namespace
 
 int write_file(const std::string& path, const std::string& text) {
@@ -60,8 +77,7 @@ void bring_up(const std::string& address) {
     ifreq request{.ifr_ifrn = {"eth0"}};
     request.ifr_mtu = 9000;
     await([&] { return ioctl(handle, SIOCSIFMTU, &request) == 0; });
-    sockaddr_in own{.sin_family = AF_INET};
-    EXPECT(inet_aton(address.c_str(), &own.sin_addr));
+    const sockaddr_in own = ipv4(address);
     std::memcpy(&request.ifr_addr, &own, sizeof(own));
     EXPECT_OK(ioctl(handle, SIOCSIFADDR, &request));
     request.ifr_flags = IFF_UP | IFF_MULTICAST;
@@ -79,6 +95,7 @@ void bring_up(const std::string& address) {
 }
 
 int connect_disk(const std::string& target, const std::string& nqn) {
+    knock(target);
     if (first_match("/sys/class/nvme/nvme*").empty()) {
         const std::string options = "transport=rdma,trsvcid=4420,queue_size=16,reconnect_delay=1";
         EXPECT_OK(write_file("/dev/nvme-fabrics", options + ",traddr=" + target + ",nqn=" + nqn));
