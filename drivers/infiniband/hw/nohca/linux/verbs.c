@@ -119,14 +119,19 @@ static struct rdma_hw_stats *nohca_alloc_port_stats(struct ib_device *ibdev, u32
 	return rdma_alloc_hw_stats_struct(counters, count, RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
-/* A dead adapter's counters stay as they were last read. */
+/*
+ * A dead adapter's counters stay as they were last read. The read during registration, whose
+ * index is past the last counter, never fails: ib_core would leak the port's statistics.
+ */
 static int nohca_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port,
 			   int index)
 {
 	struct nohca_host *dev = to_nohca(ibdev);
 	int err = nohca_core_read_counters(dev->core, stats->value);
 
-	return err && nohca_alive(dev) ? err : stats->num_counters;
+	if (err && nohca_alive(dev) && index < stats->num_counters)
+		return err;
+	return stats->num_counters;
 }
 
 static const struct ib_device_ops nohca_device_ops = {
