@@ -18,10 +18,6 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Deep enough for each allocation that nohca asks for, and for the first few within each call that
-/// registers something. Further down lie thousands of sysfs entries.
-constexpr u32 default_depth = 8;
-
 /// Sends one request to ib_core from this thread, which is the one that faults are injected into.
 class Netlink {
 public:
@@ -93,7 +89,7 @@ void sweep_start(Rig& rig, const char* name, const Sweep::Attempt& attempt) {
     rig.context.reset();
     attempt.undo();
     attempt.check_clean();
-    Sweep(number_argument("depth", default_depth)).run(name, attempt);
+    Sweep(number_argument("depth", Sweep::near_nohca)).run(name, attempt);
 
     EXPECT_OK(attempt.run());
     EXPECT_OK(std::system("exec lab-setup-adapter"));

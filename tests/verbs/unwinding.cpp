@@ -104,8 +104,8 @@ void sweep_xrc(const Rig& rig, const Verbs& verbs) {
     ibv_qp_init_attr_ex receiver{
         .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = domain};
     // Only the steps near nohca's code: after some of ib_core's fail, the domain stays busy.
-    Verbs(rig, 8).create("XRC receive QP",
-                         [&] { return ibv_create_qp_ex(rig.context, &receiver); });
+    const Verbs own_steps(rig, Sweep::near_nohca);
+    own_steps.create("XRC receive QP", [&] { return ibv_create_qp_ex(rig.context, &receiver); });
 }
 
 void sweep_raw_ethernet(const Rig& rig, const Verbs& verbs) {
@@ -148,7 +148,9 @@ void sweep_raw_ethernet(const Rig& rig, const Verbs& verbs) {
         ibv_flow_spec_tcp_udp ports;
     } rule{{.size = sizeof(rule), .num_of_specs = 1, .port = 1},
            {IBV_FLOW_SPEC_UDP, sizeof(rule.ports), {.dst_port = 1}, {.dst_port = 0xffff}}};
-    verbs.create("flow", [&] { return ibv_create_flow(qp, &rule.attr); });
+    // Only the steps near nohca's code: flow_resources_alloc leaks one array if the other fails.
+    const Verbs own_steps(rig, Sweep::near_nohca);
+    own_steps.create("flow", [&] { return ibv_create_flow(qp, &rule.attr); });
 }
 
 /// Each ring takes one page before and after, and what it held must still be there.

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // verbs-check NAME [KEY=VALUE...]: runs one check, and fails it if it leaves anything behind.
+// With linger=1 the process stays after it has passed, with nothing open, until it is killed.
 #include <array>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
 #include <ctime>
 #include <map>
+#include <unistd.h>
 
 #include "rig.hpp"
 
@@ -114,4 +116,6 @@ int main(int count, char** words) {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     run_without_leaks(registry()[words[1]]);
     std::printf("%s passed\n", words[1]);
+    if (number_argument("linger", 0) != 0)
+        pause();
 }

@@ -41,10 +41,8 @@ void configure(const std::string& setting, u64 value) {
     EXPECT_OK(write_file("/sys/kernel/debug/" + setting, std::to_string(value)));
 }
 
-} // namespace
-
-Sweep::Sweep(u32 depth) : fail_nth_(open("/proc/thread-self/fail-nth", O_RDWR)) {
-    EXPECT_GE(fail_nth_, 0);
+/// The settings are the whole kernel's, so each sweep makes its own.
+void select_steps(u32 depth) {
     const Range callers = depth == 0 ? Range{} : code_of_nohca();
     for (const std::string kind : {"failslab", "fail_page_alloc", "fail_usercopy"}) {
         configure(kind + "/verbose", 0);
@@ -56,6 +54,12 @@ Sweep::Sweep(u32 depth) : fail_nth_(open("/proc/thread-self/fail-nth", O_RDWR)) 
          {"failslab/ignore-gfp-wait", "fail_page_alloc/ignore-gfp-wait",
           "fail_page_alloc/ignore-gfp-highmem", "fail_page_alloc/min-order"})
         configure(exemption, 0);
+}
+
+} // namespace
+
+Sweep::Sweep(u32 depth) : depth_(depth), fail_nth_(open("/proc/thread-self/fail-nth", O_RDWR)) {
+    EXPECT_GE(fail_nth_, 0);
 }
 
 Sweep::~Sweep() {
@@ -77,6 +81,7 @@ bool Sweep::disarm() const {
 }
 
 void Sweep::run(const char* name, const Attempt& attempt) const {
+    select_steps(depth_);
     const u64 started = now();
     u32 refusals = 0;
     u32 step = 0;

@@ -18,6 +18,10 @@ public:
         std::function<void()> check_clean; ///< after a failure, and after `undo`
     };
 
+    /// Deep enough for each allocation that nohca asks for, and for the first few within each call
+    /// that registers something. Further down lie thousands of sysfs entries.
+    static constexpr u32 near_nohca = 8;
+
     /// Allocations and copies count only with nohca's code among their `depth` innermost callers.
     /// With a depth of 0, all count.
     explicit Sweep(u32 depth);
@@ -33,6 +37,7 @@ private:
     /// Returns whether the failure has come.
     bool disarm() const;
 
+    u32 depth_;
     int fail_nth_;
 };
 
