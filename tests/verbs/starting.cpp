@@ -32,22 +32,11 @@ public:
                                Name{.type = RDMA_NLDEV_ATTR_NDEV_NAME, .text = "eth0"}});
     }
 
-    int delete_link(u32 index) const {
-        return call(RDMA_NLDEV_CMD_DELLINK,
-                    Number{.type = RDMA_NLDEV_ATTR_DEV_INDEX, .value = index});
-    }
-
 private:
     struct Name {
         std::uint16_t size = sizeof(Name);
         std::uint16_t type;
         char text[8];
-    };
-
-    struct Number {
-        std::uint16_t size = sizeof(Number);
-        std::uint16_t type;
-        u32 value;
     };
 
     template <class Attributes>
@@ -70,14 +59,6 @@ private:
 
     int socket_;
 };
-
-u32 index_of_the_device() {
-    ibv_device** devices = ibv_get_device_list(nullptr);
-    EXPECT(devices && devices[0]);
-    const int index = ibv_get_device_index(devices[0]);
-    ibv_free_device_list(devices);
-    return index;
-}
 
 bool mentions(const char* path, const std::string& text) {
     return read_file(path).contains(text);
@@ -124,7 +105,7 @@ PROGRAM(link_add_unwinds_from_each_failure) {
         EXPECT(!mentions("/proc/net/udp", ":12B7 ") && !mentions("/proc/net/udp6", ":12B7 "));
     };
     EXPECT(fs::exists("/sys/devices/platform/nohca_soft.0.auto"));
-    sweep_start(rig, "link add",
-                {[&] { return netlink.add_link(); },
-                 [&] { EXPECT_OK(netlink.delete_link(index_of_the_device())); }, check_clean});
+    // By name: ib_core keeps a device whose uverbs node has failed, and libibverbs cannot see that.
+    const auto delete_link = [] { EXPECT_OK(std::system("exec rdma link delete nohca0")); };
+    sweep_start(rig, "link add", {[&] { return netlink.add_link(); }, delete_link, check_clean});
 }
