@@ -26,28 +26,15 @@ public:
     ~Netlink() { close(socket_); }
 
     int add_link() const {
-        return call(RDMA_NLDEV_CMD_NEWLINK,
-                    std::array{Name{.type = RDMA_NLDEV_ATTR_DEV_NAME, .text = "nohca0"},
-                               Name{.type = RDMA_NLDEV_ATTR_LINK_TYPE, .text = "nohca"},
-                               Name{.type = RDMA_NLDEV_ATTR_NDEV_NAME, .text = "eth0"}});
-    }
-
-private:
-    struct Name {
-        std::uint16_t size = sizeof(Name);
-        std::uint16_t type;
-        char text[8];
-    };
-
-    template <class Attributes>
-    int call(int command, const Attributes& attributes) const {
         const struct {
             nlmsghdr header;
-            Attributes attributes;
+            std::array<Name, 3> attributes;
         } request{{.nlmsg_len = sizeof(request),
-                   .nlmsg_type = static_cast<__u16>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command)),
+                   .nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_NEWLINK),
                    .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK},
-                  attributes};
+                  {Name{.type = RDMA_NLDEV_ATTR_DEV_NAME, .text = "nohca0"},
+                   Name{.type = RDMA_NLDEV_ATTR_LINK_TYPE, .text = "nohca"},
+                   Name{.type = RDMA_NLDEV_ATTR_NDEV_NAME, .text = "eth0"}}};
         struct {
             nlmsghdr header;
             nlmsgerr outcome;
@@ -56,6 +43,13 @@ private:
         EXPECT_EQ(recv(socket_, &answer, sizeof(answer), 0), sizeof(answer));
         return -answer.outcome.error;
     }
+
+private:
+    struct Name {
+        std::uint16_t size = sizeof(Name);
+        std::uint16_t type;
+        char text[8];
+    };
 
     int socket_;
 };
