@@ -20,7 +20,7 @@ def tree() -> Path:
     wanted = sorted({line for fragment in FRAGMENTS for line in settings(fragment)})
 
     def build(path: Path) -> None:
-        say("building the debug kernel (once: about ten minutes on two cores)")
+        say("building the debug kernel (once: 10 to 30 minutes on two cores)")
         (path / "wanted.config").write_text("\n".join(wanted) + "\n")
         run_logged("building the debug kernel", ["nice", "sh", RECIPE], cache.CACHE / "debug-kernel.log", path)
 
