@@ -93,10 +93,12 @@ Outcome<> Keys::replace(hw::Key key, Pd* pd, const hw::CreateKey& region) {
         return bad_argument(hw::Detail::no_such_object);
     if (region.kind != KeyKind::region || !is_consistent(access))
         return bad_argument(hw::Detail::flags);
+    // Memory comes first: the data path can bind a window while the board looks for it.
+    PageMap pages = NOHCA_TRY(pages_for(board_, *pd, region));
     if (entry->users != 0)
         return refuse(hw::Status::busy, hw::Detail::in_use);
 
-    entry->pages = NOHCA_TRY(pages_for(board_, *pd, region));
+    entry->pages = std::move(pages);
     entry->pd.reset(pd);
     entry->iova_is_virtual = region.iova_is_virtual != 0 && !access.has(Access::zero_based);
     entry->make_valid(entry->key, access, region.iova, entry->pages.length());

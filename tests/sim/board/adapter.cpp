@@ -65,6 +65,10 @@ void Adapter::run() {
         if (has_commands_ && on_answer)
             on_answer();
     }
+    run_data_path();
+}
+
+void Adapter::run_data_path() {
     // No poll for good measure: it would hide a lost wake-up.
     if (activity_ != Activity::asleep || device_.has_work() || device_.next_deadline() <= now())
         activity_ = device_.poll();
@@ -103,6 +107,11 @@ void* Board::allocate(size_t bytes) {
     auto& self = static_cast<sim::Adapter&>(*this);
     if (!self.may_allocate_ && !self.may_always_allocate)
         sim::complain("firmware allocated memory on the data path");
+    // The kernel board drops its lock while it allocates, so the data path goes on meanwhile.
+    const bool allowed = std::exchange(self.may_allocate_, false);
+    if (allowed)
+        self.run_data_path();
+    self.may_allocate_ = allowed;
     if (!self.world_.allocation_succeeds())
         return nullptr;
     void* memory = self.obtain(bytes);

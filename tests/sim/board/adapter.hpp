@@ -69,6 +69,7 @@ private:
     };
 
     void deliver_doorbells();
+    void run_data_path();
 
     World& world_;
     DmaSpace& dma_;

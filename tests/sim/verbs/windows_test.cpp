@@ -127,6 +127,22 @@ TEST_P(Windows, HoldTheirRegionButNotTheirQp) {
     remote.deregister();
 }
 
+TEST_P(Windows, ABindDuringAReregistrationHoldsTheOldRegion) {
+    for (const u8 type : {1, 2}) {
+        BareKey& window = b.create_window(type);
+        const Send request = bind(next_key(window.key()), type);
+        // The adapter takes the command first, and finds the bind while it allocates the new pages.
+        pair.server.post(request);
+        EXPECT_REFUSED(EBUSY, remote.reregister(full_access));
+        expect_one(pair.server.send_cq(), {1});
+
+        local.randomize();
+        EXPECT_EQ(reach(pair, request.remote), Status::success);
+        EXPECT_TRUE(remote.contents(5000, 100) == local.contents(0, 100));
+        b.destroy(window);
+    }
+}
+
 TEST_P(Windows, ABadBindFailsWithItsCause) {
     EXPECT_REFUSED(EINVAL, b.create_window(3));
     const hw::Key one = b.create_window(1).key();
