@@ -14,7 +14,7 @@ void Responder::reset() {
     replies.restart({});
     message_.reset();
     strayed_.reset();
-    expected_ = hw::Psn{};
+    start(hw::Psn{});
     msn_ = 0;
     unsettled_ = last_wqe_reported_ = false;
 }
@@ -40,8 +40,9 @@ void Responder::receive_train(const Burst& train) {
     u32 done = execute_train(train);
     if (done != 0) {
         expected_ = expected_ + done;
+        last_delivered_ = expected_ - 1;
         msn_ += done;
-        replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+        acknowledge();
     }
     for (; done != train.packets && qp_.receiving() && expected_ == train.psn + done; ++done)
         receive_in_order(train.car(done));
@@ -54,13 +55,13 @@ void Responder::receive_in_order(const Burst& request) {
     if (request.patient && !replies.owes_acknowledgement())
         unsettled_ = true;
     else if (request.operation == Operation::send || request.operation == Operation::write)
-        replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+        acknowledge();
 }
 
 bool Responder::settle() {
     if (!std::exchange(unsettled_, false) || replies.owes_acknowledgement() || !qp_.receiving())
         return false;
-    replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+    acknowledge();
     return true;
 }
 
@@ -96,7 +97,7 @@ void Responder::receive_duplicate(const Burst& request) {
         if (request.packets > behind)
             receive_out_of_order(0);
         else if (!replies.owes_acknowledgement())
-            replies.acknowledge(aeth::ack, expected_ - 1, msn_);
+            acknowledge();
     }
 }
 
@@ -171,6 +172,7 @@ Responder::Verdict Responder::execute(const Burst& request) {
     NOHCA_TRY(request.operation == Operation::send ? execute_send(request, message)
                                                    : execute_write(request, message));
     expected_ = expected_ + request.packets;
+    last_delivered_ = expected_ - 1;
     if (request.last()) {
         message_.reset();
         ++msn_;

@@ -19,7 +19,10 @@ public:
     hw::Psn expected_psn() const { return expected_; }
     bool grew() { return queue_.grew(); }
 
-    void start(hw::Psn psn) { expected_ = psn; }
+    void start(hw::Psn psn) {
+        expected_ = psn;
+        last_delivered_ = psn - 1;
+    }
     void reset();
     Turn flush();
 
@@ -55,6 +58,7 @@ private:
         u32 received;
     };
 
+    void acknowledge() { replies.acknowledge(aeth::ack, last_delivered_, msn_); }
     void receive_in_order(const Burst& request);
     [[gnu::noinline]] void receive_train(const Burst& train);
     void receive_out_of_order(u32 ahead);
@@ -101,6 +105,9 @@ private:
 
     std::optional<Message> message_;
     hw::Psn expected_{};
+    /// Of the latest packet of a send or a write, and so what an ACK names. It never names a read
+    /// or an atomic: if their own response were lost, rxe would take the ACK for it.
+    hw::Psn last_delivered_{};
     u32 msn_ = 0;
     /// Set while the peer has been told to go back: how far ahead its last packet was.
     std::optional<u32> strayed_;

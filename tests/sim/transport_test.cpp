@@ -193,6 +193,32 @@ TEST_F(Transport, LostAcknowledgementDeliversNothingTwice) {
     EXPECT_EQ(b.host().counter(Counter::rx_duplicates), 1U);
 }
 
+// rxe completes whichever request an ACK names, so an ACK for a read would end it with no data.
+TEST_F(Transport, DuplicateIsNotAcknowledgedWithThePsnOfALaterReadOrAtomic) {
+    Region& local = a.create_region(8);
+    Region& remote = b.create_region(8);
+    for (const Op first : {Op::write, Op::send}) {
+        for (const Op second : {Op::read, Op::fetch_add, Op::compare_swap}) {
+            const auto [client, server] = connect(a, b, {.psn = 5});
+            std::set<u32> acknowledged;
+            // Every answer is lost until the requester has gone back.
+            const u64 duplicates = b.host().counter(Counter::rx_duplicates);
+            filter_packets([&](const Burst& burst) {
+                if (burst.operation == Operation::acknowledge)
+                    acknowledged.insert(raw(burst.psn));
+                return !is_response(burst.operation) ||
+                       b.host().counter(Counter::rx_duplicates) != duplicates;
+            });
+            server.post_receive(1, {remote.sge()});
+            client.post({1, first, {local.sge()}, remote.at()});
+            client.post({2, second, {local.sge()}, remote.at()});
+            EXPECT_TRUE(client.send_cq().wait().ok() && client.send_cq().wait().ok());
+            world.run_for(millisecond);
+            EXPECT_EQ(acknowledged, std::set{5U}) << +raw(first) << " " << +raw(second);
+        }
+    }
+}
+
 TEST_F(Transport, AMessageThatBreaksOffIsAcknowledgedAsFarAsItCame) {
     const Pair pair = connect(a, b, {.mtu = hw::Mtu::bytes_1024, .psn = 0});
     Region& local = a.create_region(30 * 1024).randomize();
