@@ -259,6 +259,11 @@ void Device::receive_frame(ConstBytes frame) {
         adapter_->port.receive_frame(frame);
 }
 
+void Device::drop_forged(const Burst& burst) {
+    if (running())
+        adapter_->port.drop_forged(burst);
+}
+
 void Device::count_rejected(roce::Reject reason) {
     if (running())
         adapter_->count_rejected(reason);

@@ -72,6 +72,8 @@ public:
     void receive_frame(ConstBytes frame);
     /// Counts a packet that the board parsed itself, in vain.
     void count_rejected(roce::Reject reason);
+    /// Counts and records a packet that the board knows to come from a local socket.
+    void drop_forged(const Burst& burst);
 
     /// There may be room again where Board::transmit found none.
     void resume();

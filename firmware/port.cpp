@@ -189,8 +189,10 @@ bool Port::stops_intruder(const Burst& burst) {
 u32 Port::transmit(const Burst& burst) {
     if (burst.route->loopback && stops_intruder(burst)) [[unlikely]]
         return burst.packets;
+    looping_back_ = burst.route->loopback;
     const u32 taken = up_ && !adapter_.faults.any() ? adapter_.board.transmit(burst)
                                                     : transmit_with_trouble(burst);
+    looping_back_ = false;
     const bool again = std::exchange(soloist_, burst.route->sender) == burst.route->sender;
     solo_ = again && taken == burst.packets ? solo_ + 1 : 0;
     if (taken == 0)
@@ -217,7 +219,21 @@ void Port::receive(const Burst& burst) {
     if (!up_) [[unlikely]]
         adapter_.journal.drop(burst, {Cause::port_down});
     else if (listens_to(burst.route->destination_mac))
+        admit(burst);
+}
+
+/// What the adapter sends to itself comes back within that very call, even if a capture has made
+/// packets of it. So any other packet from one of its own GIDs is forged.
+inline void Port::admit(const Burst& burst) {
+    const Route& route = *burst.route;
+    if (!route.sender && !looping_back_ && own(route.source, route.vlan)) [[unlikely]]
+        drop_forged(burst);
+    else
         deliver(burst);
+}
+
+void Port::drop_forged(const Burst& burst) {
+    drop(burst, Counter::rx_misaddressed, Cause::forged_source);
 }
 
 void Port::drop(const Burst& burst, Counter counter, Cause cause) {
@@ -276,7 +292,7 @@ void Port::receive_frame(ConstBytes frame) {
         roce::Packet packet;
         const auto parsed = packet.parse_frame(frame);
         if (parsed)
-            return deliver(packet.burst());
+            return admit(packet.burst());
         if (parsed.error() != roce::Reject::not_roce)
             return adapter_.count_rejected(parsed.error());
     }

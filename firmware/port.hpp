@@ -47,6 +47,7 @@ public:
 
     void receive(const Burst& burst);
     void receive_frame(ConstBytes frame);
+    void drop_forged(const Burst& burst);
     /// Takes a burst that has passed the faults to its QP.
     void accept(const Burst& burst);
 
@@ -73,6 +74,7 @@ private:
     bool listens_to(const hw::Mac& mac) const;
     Group* group(const hw::Gid& gid);
     bool remove(Group& group, hw::QpNum qp);
+    void admit(const Burst& burst);
     void deliver(const Burst& burst);
     void deliver_multicast(const Burst& burst);
 
@@ -84,7 +86,8 @@ private:
     hw::Mac mac_;
     bool plugged_;
     bool cut_ = false;
-    bool up_ = false; ///< the link is, and the host has enabled the port
+    bool looping_back_ = false; ///< the board is carrying a burst from this port to itself
+    bool up_ = false;           ///< the link is, and the host has enabled the port
     Flags<hw::PortFlag> flags_{};
     u32 datagram_mtu_ = hw::bytes_in(hw::Mtu::bytes_1024);
     hw::QpNum ethernet_qp_ = hw::QpNum::none;

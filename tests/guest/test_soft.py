@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """What is particular to the adapter inside the kernel: interfaces, namespaces, limits and removal."""
 
+import struct
+
 import pytest
 import verbs_check
+from scapy.contrib.roce import BTH
+from scapy.layers.inet import IP, UDP
+from scapy.layers.inet6 import IPv6
 
 pytestmark = pytest.mark.lab("--adapter soft")
 on_the_debug_kernel = pytest.mark.lab("--kernel debug --adapter soft")
@@ -193,6 +198,35 @@ def test_unloading_removes_every_link(lab):
     assert ROCE_PORT not in lab[1].run("cat /proc/net/udp /proc/net/udp6").stdout
     lab[1].run("lab-setup-adapter")
     lab.pair("ibv_rc_pingpong -c -e -g 1 -n 20")
+
+
+def forged_write_lands(victim, own, forger, source):
+    """An unprivileged UDP socket sends an RDMA write that is right in every field, the ICRC too."""
+    waiting = victim.start(verbs_check.command("await_one_packet", own=own, peer=source))
+    waiting.wait_for_output("\n")
+    qp, address, key, psn = map(int, waiting.stdout.split()[1:5])
+    ipv6 = ":" in source
+    network = IPv6(src=source, dst=own) if ipv6 else IP(src=source, dst=own, id=0, flags="DF")
+    write = BTH(opcode=0x0A, dqpn=qp, psn=psn) / (struct.pack("!QII", address, key, 8) + b"intruder")
+    payload = bytes(network / UDP(sport=50000, dport=4791) / write)[len(network) + len(UDP()):]
+    # With IP_PMTUDISC_DO, an unconnected socket sends IPv4 id 0.
+    forger.run(f"""{NOBODY} python3 -ISc 'from _socket import *
+s = socket({"AF_INET6" if ipv6 else "AF_INET"}, SOCK_DGRAM); s.setsockopt(IPPROTO_IP, 10, 2)
+s.bind(("{source}", 50000)); s.sendto(bytes.fromhex("{payload.hex()}"), ("{own}", 4791))'""")
+    return "written" in waiting.wait().stdout
+
+
+@pytest.mark.parametrize("family, other_local", [("ipv4", "192.0.2.77"), ("ipv6", "2001:db8::77")])
+def test_a_local_udp_socket_cannot_speak_for_a_qp(lab, family, other_local):
+    node, own = lab[1], getattr(lab[1], family)
+    # RoCE cannot tell who sends from another machine. That this one lands shows that the packets are well made.
+    assert forged_write_lands(node, own, lab[2], getattr(lab[2], family))
+    assert not forged_write_lands(node, own, node, own)
+    # As if the peer were on another device of this machine.
+    node.run(f"modprobe dummy; ip link add other up type dummy; ip address add {other_local} dev other nodad")
+    assert not forged_write_lands(node, own, node, other_local)
+    node.run("ip link delete other")
+    assert "no adapter on this machine sent it" in node.run("nohca why").stdout
 
 
 def test_an_idle_adapter_does_not_run(lab):

@@ -92,6 +92,7 @@ enum class Cause : u8 {
     wrong_pkey = 0x6a,
     no_receive = 0x6b,
     not_addressed = 0x6c, ///< the port lacks the destination GID
+    forged_source = 0x6d, ///< its source is an address of this machine, but no adapter sent it
     bad_icrc = 0x6e,
     malformed = 0x6f,
     port_down = 0x70,

@@ -282,6 +282,8 @@ private:
             return add_finder(), true;
         case Cause::not_addressed:
             return say("the port that got it does not have its destination GID");
+        case Cause::forged_source:
+            return say("its source is a local address, but no adapter on this machine sent it");
         case Cause::bad_icrc:
             return say("its ICRC is wrong");
         case Cause::malformed:

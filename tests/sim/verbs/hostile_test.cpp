@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // A process that writes nonsense to its rings harms only its own queues.
-#include "verbs.hpp"
+#include "diagnostics.hpp"
 
 namespace nohca::sim {
 namespace {
@@ -131,6 +131,30 @@ TEST_P(HostileRings, AForeignConnectionCannotBeJoined) {
             EXPECT_TRUE(client.run({}).ok());
             expect_one(server.receive_cq(), {1});
         }
+    }
+}
+
+TEST_P(HostileRings, ALocalConnectionTakesNothingFromTheWire) {
+    const Link link{.psn = 5, .retry_count = 0};
+    for (const QpType type : {QpType::rc, QpType::uc}) {
+        Region& memory = b.create_region(8);
+        const auto [client, server] = connect(b, b, link, {.type = type});
+        Qp& forger = a.create_qp({.type = type});
+        forger.bring_up(forger.attributes_towards(server, link));
+        intercept([route = firmware::Route{}](Burst& burst) mutable {
+            route = *burst.route;
+            route.source = route.destination;
+            burst.route = &route;
+            return true;
+        });
+        forger.run({.opcode = Op::write, .sges = {local.sge(0, 8)}, .remote = memory.at()});
+        settle();
+        EXPECT_TRUE(is_zero(memory.bytes()));
+        EXPECT_SAYS(why(b), "no adapter on this machine sent it");
+
+        server.post_receive(1, {});
+        EXPECT_TRUE(client.run({}).ok());
+        expect_one(server.receive_cq(), {1});
     }
 }
 

@@ -80,6 +80,8 @@ struct nohca_flow {
 bool nohca_wire_full(struct nohca_soft* soft);
 /* NULL if the destination is unreachable; otherwise nohca_wire_end() follows. */
 struct dst_entry* nohca_wire_begin(struct nohca_soft* soft, const struct nohca_flow* flow);
+/* Whether the destination is an address of this namespace, so that packets go through `lo`. */
+bool nohca_wire_is_local(const struct dst_entry* route);
 void nohca_wire_end(struct dst_entry* route);
 struct sk_buff* nohca_wire_frame(struct dst_entry* route, uint32_t size, void** bytes);
 /* The host's own link layer replaces the first `link_header` bytes. */
@@ -92,6 +94,7 @@ struct nohca_arrival {
     uint8_t source_mac[6];
     uint16_t vlan;
     uint8_t priority;
+    bool local; /* it came through `lo` */
 };
 
 /* The oldest queued packet, or NULL. `spare` has NOHCA_MAX_PACKET bytes, for a scattered one. */

@@ -14,6 +14,10 @@ namespace {
 constexpr u32 packets_per_call = 32;
 constexpr u32 packets_per_round = 64;
 
+/// Devices of one namespace reach each other through `lo`, as any user's UDP socket does. Their
+/// packets are told apart by this source port, which no socket can bind while the devices hold it.
+constexpr u16 local_source_port = roce::udp_port;
+
 } // namespace
 
 u32 KernelBoard::send(const firmware::Burst& burst) {
@@ -23,7 +27,7 @@ u32 KernelBoard::send(const firmware::Burst& burst) {
         return 0;
     }
 
-    const firmware::Route& route = *burst.route;
+    firmware::Route route = *burst.route;
     const nohca_flow flow{.source = route.source.data(),
                           .destination = route.destination.data(),
                           .vlan = route.vlan,
@@ -35,7 +39,11 @@ u32 KernelBoard::send(const firmware::Burst& burst) {
     dst_entry* way = nohca_wire_begin(soft_, &flow);
     if (!way)
         return count;
-    for (roce::PacketWriter writer(burst); writer.written() < count;) {
+    if (nohca_wire_is_local(way))
+        route.udp_source_port = local_source_port;
+    firmware::Burst outgoing = burst;
+    outgoing.route = &route;
+    for (roce::PacketWriter writer(outgoing); writer.written() < count;) {
         const u32 size = writer.next_size();
         void* bytes = nullptr;
         sk_buff* frame = nohca_wire_frame(way, size, &bytes);
@@ -60,10 +68,12 @@ bool KernelBoard::take_packets() {
         const auto parsed = packet.parse_ip(
             {static_cast<const std::byte*>(arrival.packet), arrival.length},
             std::to_array(arrival.source_mac), device_.mac(), arrival.vlan, arrival.priority);
-        if (parsed)
-            device_.receive(packet.burst());
-        else
+        if (!parsed)
             device_.count_rejected(parsed.error());
+        else if (arrival.local && packet.burst().route->udp_source_port != local_source_port)
+            device_.drop_forged(packet.burst());
+        else
+            device_.receive(packet.burst());
         nohca_wire_release(buffer);
     }
     return true;

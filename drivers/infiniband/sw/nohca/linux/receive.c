@@ -41,7 +41,10 @@ static bool nohca_wire_queue(struct nohca_soft *soft, struct sk_buff *skb)
 
 int nohca_wire_receive(struct sock *sk, struct sk_buff *skb)
 {
-	struct nohca_arrival arrival = { .vlan = NOHCA_NO_VLAN };
+	struct nohca_arrival arrival = {
+		.vlan = NOHCA_NO_VLAN,
+		.local = skb->dev->flags & IFF_LOOPBACK,
+	};
 	struct net_device *netdev = nohca_ingress(skb);
 	struct nohca_soft *soft;
 

@@ -92,6 +92,11 @@ struct dst_entry *nohca_wire_begin(struct nohca_soft *soft, const struct nohca_f
 	return route;
 }
 
+bool nohca_wire_is_local(const struct dst_entry *route)
+{
+	return READ_ONCE(route->dev)->flags & IFF_LOOPBACK;
+}
+
 void nohca_wire_end(struct dst_entry *route)
 {
 	__acquire(RCU);
