@@ -8,7 +8,7 @@ LAB := scripts/lab
 MINUTES ?= 20
 SEEDS ?= 1000000
 
-.PHONY: modules modules_install clean demo check test lint format kunit bench soak
+.PHONY: modules modules_install clean demo check test test-full lint format kunit bench soak
 .PHONY: fuzz seeds coverage install uninstall deb test-install test-libvirt test-unwinding
 .NOTPARALLEL:
 
@@ -30,10 +30,13 @@ demo:
 	@scripts/demo
 
 check:
-	@$(LAB) exec -- scripts/test --quick
+	@$(LAB) exec -- scripts/test quick
 
 test:
 	@$(LAB) exec -- scripts/test
+
+test-full:
+	@$(LAB) exec -- scripts/test full
 
 test-install:
 	@$(LAB) exec --package mmdebstrap --package ovmf --package python3-virt-firmware -- \
@@ -43,7 +46,7 @@ test-libvirt:
 	@$(LAB) exec --package libvirt-daemon-system --package libvirt-clients -- pytest --verbose tests/libvirt
 
 test-unwinding:
-	@$(LAB) exec -- pytest --verbose tests/guest/unwinding.py
+	@$(LAB) exec -- pytest --verbose tests/guest/test_unwinding.py
 
 lint:
 	@$(LAB) exec -- scripts/lint

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # The `nohca` program, and the switch that it shares with the simulator.
 add_library(fabric STATIC fabric/staged_port.cpp fabric/switch.cpp)
+compile_by_directory(fabric)
 
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -9,29 +10,32 @@ find_package(tomlplusplus REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(adapter_needs REQUIRED IMPORTED_TARGET GLOBAL libdeflate libpcap libseccomp)
 
-# The server, for tests and fuzzers too.
+# The PCI function behind a vfio-user session. It needs neither a socket nor a board, so it can be fuzzed.
+add_library(pci-function STATIC
+  os/poller.cpp vfio/message_reader.cpp vfio/session.cpp
+  pci/config_space.cpp pci/dma_space.cpp pci/function.cpp pci/interrupts.cpp pci/memory_file.cpp)
+target_link_libraries(pci-function PUBLIC spdlog::spdlog PRIVATE nlohmann_json::nlohmann_json)
+set_target_properties(pci-function PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# The rest of the server, for tests too.
 add_library(adapter OBJECT
   capture.cpp card.cpp options.cpp server.cpp server_control.cpp values.cpp
   control/client.cpp control/service.cpp
-  os/file.cpp os/keeper.cpp os/poller.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp
-  pci/config_space.cpp pci/dma_space.cpp pci/function.cpp pci/interrupts.cpp pci/memory_file.cpp
-  uplink/link.cpp uplink/stream_link.cpp uplink/tap_link.cpp uplink/uplinks.cpp
-  vfio/endpoint.cpp vfio/message_reader.cpp vfio/session.cpp)
-target_link_libraries(adapter
-  PUBLIC fabric firmware spdlog::spdlog PkgConfig::adapter_needs
-  PRIVATE nlohmann_json::nlohmann_json)
+  os/file.cpp os/keeper.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp
+  uplink/link.cpp uplink/stream_link.cpp uplink/tap_link.cpp uplink/uplinks.cpp vfio/endpoint.cpp)
+target_link_libraries(adapter PUBLIC pci-function fabric firmware PkgConfig::adapter_needs)
+set_target_properties(adapter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # The data path is inlined at link time, Board::map above all. The rest would only slow the link.
 set_target_properties(fabric PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 set_source_files_properties(card.cpp server.cpp PROPERTIES COMPILE_OPTIONS -flto)
 target_link_options(adapter INTERFACE -flto=auto)
 
-# The other commands wait for sockets, so they are compiled for a quick build.
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS tool/*.cpp)
-list(APPEND tool_sources main.cpp config_file.cpp os/ownership.cpp os/program.cpp)
-set_source_files_properties(${tool_sources} PROPERTIES COMPILE_OPTIONS "-Og;-g1")
-
-add_executable(nohca serve.cpp ${tool_sources})
+add_executable(nohca main.cpp config_file.cpp serve.cpp os/ownership.cpp os/program.cpp ${tool_sources})
+# These only wait for sockets, so they are compiled for a quick build.
+target_compile_options(nohca PRIVATE -Og -g1)
+compile_by_directory(nohca)
 target_compile_definitions(nohca PRIVATE NOHCA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nohca PRIVATE
   adapter CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ibverbs)

@@ -26,6 +26,7 @@ set_source_files_properties(uverbs.c PROPERTIES COMPILE_OPTIONS "-isystem;${RDMA
 # Indirect jumps are dear under emulation.
 target_compile_options(provider PRIVATE -fno-jump-tables -fno-plt
                        "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti>")
+compile_by_directory(provider)
 target_link_options(provider PRIVATE LINKER:-z,defs)
 target_link_libraries(provider PRIVATE ibverbs)
 

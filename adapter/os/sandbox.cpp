@@ -30,7 +30,7 @@ constexpr std::array always{
 };
 // clang-format on
 
-void check(int result) {
+void check_seccomp(int result) {
     if (result < 0)
         throw std::system_error(-result, std::generic_category(), "seccomp");
 }
@@ -45,8 +45,8 @@ void enter_sandbox(Reopens reopens) {
     const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)),
                                                         seccomp_release);
     const auto allow = [&](int call, std::initializer_list<scmp_arg_cmp> conditions = {}) {
-        check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, conditions.size(),
-                                     conditions.begin()));
+        check_seccomp(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, conditions.size(),
+                                             conditions.begin()));
     };
 
     for (const int call : always)
@@ -66,8 +66,8 @@ void enter_sandbox(Reopens reopens) {
     }
 
     // Some kernels slow down filtered processes with a mitigation, unless asked not to.
-    check(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_SSB, 1));
-    check(seccomp_load(filter.get()));
+    check_seccomp(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_SSB, 1));
+    check_seccomp(seccomp_load(filter.get()));
 }
 
 } // namespace nohca::os

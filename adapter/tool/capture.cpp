@@ -13,12 +13,12 @@ namespace {
 
 using control::Verb;
 
-struct Arguments {
+struct CaptureArguments {
     Selection server;
     std::string file;
 };
 
-void start(const Arguments& typed) {
+void start(const CaptureArguments& typed) {
     const std::string& socket = *typed.server.control;
     if (typed.file.empty() || typed.file == "-")
         throw std::invalid_argument("a capture needs the name of a file");
@@ -40,7 +40,7 @@ void describe_capture(Command program) {
     Command group = program.add("capture", "Start and stop a server's capture");
 
     Command starting = group.add("start", "Write every frame to a pcap file");
-    Arguments& typed = starting.runs(start);
+    CaptureArguments& typed = starting.runs(start);
     starting.option("FILE", "", typed.file, "It is created, or emptied").required();
     typed.server.describe_control(starting).required();
 

@@ -26,7 +26,7 @@ constexpr const char* faults_help = R"(Faults:
   fatal [N]            fail the device at the Nth send request (default: at once)
 Packets are RoCE packets, on their way in and on their way out.)";
 
-struct Arguments {
+struct FaultCommand {
     Selection selection;
     FaultArguments fault; ///< for set
     bool json = false;    ///< for list
@@ -51,7 +51,7 @@ void require_one(const Site& site, const std::string& what) {
         throw std::invalid_argument("each adapter numbers its own " + what + ": add --adapter");
 }
 
-void set_fault(const Arguments& typed) {
+void set_fault(const FaultCommand& typed) {
     const hw::Fault fault = parse_fault(typed.fault);
     const Site site = look_at(typed.selection);
     if (site.adapters.empty())
@@ -70,7 +70,7 @@ void set_fault(const Arguments& typed) {
     }
 }
 
-void list_faults(const Arguments& typed) {
+void list_faults(const FaultCommand& typed) {
     std::vector<Found<hw::Fault>> found;
     for (const Adapter& adapter : look_at(typed.selection).answering()) {
         for (const hw::Fault& fault : adapter.faults())
@@ -82,7 +82,7 @@ void list_faults(const Arguments& typed) {
         fmt::print("{}: {}\n", adapter, fault_line(fault));
 }
 
-void clear_faults(const Arguments& typed) {
+void clear_faults(const FaultCommand& typed) {
     const bool all = !typed.id || values::folded(*typed.id) == "all";
     const u32 number = all ? 0 : values::parse_number("ID", *typed.id, 1, ~u32{0});
     const Site site = look_at(typed.selection);
@@ -96,7 +96,7 @@ void clear_faults(const Arguments& typed) {
 }
 
 void describe_set(Command command) {
-    Arguments& typed = command.runs(set_fault);
+    FaultCommand& typed = command.runs(set_fault);
     FaultArguments& fault = typed.fault;
     command.option("FAULT", "", fault.kind, "One of those below").required();
     command.option("VALUE", "", fault.value, "What that fault takes");
@@ -111,13 +111,13 @@ void describe_set(Command command) {
 }
 
 void describe_list(Command command) {
-    Arguments& typed = command.runs(list_faults);
+    FaultCommand& typed = command.runs(list_faults);
     typed.selection.describe(command);
     command.flag("--json", typed.json, "Print JSON");
 }
 
 void describe_clear(Command command) {
-    Arguments& typed = command.runs(clear_faults);
+    FaultCommand& typed = command.runs(clear_faults);
     command.option("ID", "", typed.id, "As set and list print it (default: all)");
     typed.selection.describe(command);
 }

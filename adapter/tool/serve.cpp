@@ -10,7 +10,7 @@
 namespace nohca::tool {
 namespace {
 
-struct Arguments {
+struct ServeArguments {
     std::vector<std::string> sockets;
     std::vector<std::string> macs;
     std::vector<std::string> listen;
@@ -24,7 +24,7 @@ struct Arguments {
     bool check = false;
 };
 
-adapter::ServeOptions interpret(const Arguments& typed) {
+adapter::ServeOptions interpret(const ServeArguments& typed) {
     if (typed.macs.size() > typed.sockets.size())
         throw std::invalid_argument("there are more --mac options than sockets");
 
@@ -76,7 +76,7 @@ void print(const adapter::ServeOptions& options) {
         fmt::print("hot-plug\n");
 }
 
-void serve(const Arguments& typed) {
+void serve(const ServeArguments& typed) {
     const adapter::ServeOptions options =
         typed.config ? adapter::read_config_file(*typed.config) : interpret(typed);
     if (typed.check)
@@ -89,7 +89,7 @@ void serve(const Arguments& typed) {
 
 void describe_serve(Command program) {
     Command command = program.add("serve", "Run adapters, and a switch between them");
-    Arguments& typed = command.runs(serve);
+    ServeArguments& typed = command.runs(serve);
     const std::vector settings{
         command.option("SOCKET", "", typed.sockets, "Serve an adapter on this vfio-user socket"),
         command.option(

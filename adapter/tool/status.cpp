@@ -48,12 +48,12 @@ void print(const AdapterSnapshot& adapter) {
     fmt::print("{}", table(rows, "  "));
 }
 
-struct Arguments {
+struct StatusArguments {
     Selection selection;
     bool json = false;
 };
 
-void status(const Arguments& typed) {
+void status(const StatusArguments& typed) {
     const Snapshot snapshot(typed.selection);
     if (typed.json)
         return print_json(snapshot);
@@ -75,7 +75,7 @@ void status(const Arguments& typed) {
 
 void describe_status(Command program) {
     Command command = program.add("status", "Show adapters, counters, faults and QPs");
-    Arguments& typed = command.runs(status);
+    StatusArguments& typed = command.runs(status);
     typed.selection.describe(command);
     command.flag("--json", typed.json, "Print JSON");
 }

@@ -128,13 +128,13 @@ void show(const Snapshot& before, const Snapshot& now) {
     fmt::print("{}\033[J", screen);
 }
 
-struct Arguments {
+struct TopArguments {
     Selection selection;
     Typed interval;
     Typed count;
 };
 
-void top(const Arguments& typed) {
+void top(const TopArguments& typed) {
     const auto& [selection, interval, count] = typed;
     const std::chrono::nanoseconds pause(
         values::parse_time("--interval", interval.value_or("1"), 3600 * second, second));
@@ -153,7 +153,7 @@ void top(const Arguments& typed) {
 
 void describe_top(Command program) {
     Command command = program.add("top", "Show rates, retransmissions and stalls, live");
-    Arguments& typed = command.runs(top);
+    TopArguments& typed = command.runs(top);
     typed.selection.describe(command);
     command.option("-i,--interval", "TIME", typed.interval, "Between two frames (default: 1s)");
     command.option("-n,--count", "N", typed.count, "End after N frames (default: at Ctrl-C)");

@@ -99,7 +99,7 @@ void print_line(const Found<hw::Incident>& record) {
                words::Explanation(record.item).c_str());
 }
 
-struct Arguments {
+struct WhyArguments {
     Selection selection;
     Typed qp;
     Typed pid;
@@ -108,7 +108,7 @@ struct Arguments {
     bool json = false;
 };
 
-void why(const Arguments& typed) {
+void why(const WhyArguments& typed) {
     const hw::QpNum qp = typed.qp ? parse_qp(*typed.qp) : hw::QpNum::none;
     const u64 pid = typed.pid ? values::parse_number("--pid", *typed.pid, 1, INT32_MAX) : 0;
     const size_t last = typed.last ? values::parse_number("--last", *typed.last, 0) : SIZE_MAX;
@@ -143,7 +143,7 @@ void why(const Arguments& typed) {
 void describe_why(Command program) {
     Command command =
         program.add("why", "Explain failed requests, refused verbs and dropped packets");
-    Arguments& typed = command.runs(why);
+    WhyArguments& typed = command.runs(why);
     typed.selection.describe(command);
     command.option("--qp", "N", typed.qp, "Only those of this QP");
     command.option("--pid", "N", typed.pid, "Only those of this process");

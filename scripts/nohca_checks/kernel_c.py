@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from nohca_lab import debug_kernel, kernels
+from nohca_lab import cache, kernels, linux_source
 from nohca_lab.cache import CHECKOUT
 from nohca_lab.options import Options
 
@@ -28,8 +28,14 @@ def sparse_passes(files: list[str]) -> bool:
         return subprocess.run([*command, *objects], stdin=subprocess.DEVNULL).returncode == 0
 
 
+def _unpack_scripts(path: Path) -> None:
+    unpack = ["tar", "-xf", str(linux_source.archive()), "--strip-components=2", "linux-source-6.12/scripts"]
+    subprocess.run(unpack, cwd=path, check=True)
+
+
 def checkpatch_passes(files: list[str]) -> bool:
-    command = [str(debug_kernel.tree() / "scripts/checkpatch.pl"), "--no-tree", "--quiet", "--terse", "--show-types"]
+    scripts = cache.entry("linux-scripts", [], _unpack_scripts)
+    command = [str(scripts / "checkpatch.pl"), "--no-tree", "--quiet", "--terse", "--show-types"]
     command += ["--no-summary", "--file"]
     kunit = [name for name in files if name.startswith("kunit/")]
     runs = [[name for name in files if name not in kunit], ["--ignore", IGNORED_IN_KUNIT, *kunit]]

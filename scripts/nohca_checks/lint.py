@@ -4,13 +4,14 @@
 import os
 import re
 import subprocess
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from nohca_lab.cache import CHECKOUT
 
 from . import kernel_c, layers, tidy
-from .tally import Tally
+from .results import Result, verdict
 
 NOT_SOURCE_DIRECTORIES = {".git", "build", "__pycache__"}
 
@@ -72,13 +73,15 @@ LINTERS: dict[str, Callable[[], bool]] = {
     "checkpatch": lambda: kernel_c.checkpatch_passes(_kernel_c(".c", ".h")),
     "clang-tidy": tidy.passes,
 }
-# The quick tier leaves these out. checkpatch comes with the debug kernel, which may have to be built first.
+# `make check` leaves these out.
 SLOW = {"sparse", "checkpatch", "clang-tidy"}
 
 
-def run(names: list[str]) -> Tally:
-    tally = Tally()
+def run(names: list[str]) -> list[Result]:
+    results = []
     for name in names:
-        print(name, flush=True)
-        tally.record(name, LINTERS[name]())
-    return tally
+        started = time.monotonic()
+        outcome = verdict(LINTERS[name]())
+        print(f"{name} {outcome} in {time.monotonic() - started:.0f} s", flush=True)
+        results.append(Result(name, outcome, repeat=f"scripts/lab exec -- scripts/lint {name}"))
+    return results

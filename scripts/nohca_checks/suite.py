@@ -1,65 +1,88 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The stages of `make test`, cheapest first. A failed stage does not stop the later ones."""
+"""The jobs of `make check`, `make test` and `make test-full`."""
 
+import json
 import os
-import subprocess
-import time
-from collections.abc import Callable
-from functools import partial
+import re
+import shlex
+from pathlib import Path
 
-from nohca_lab import builds, kernels
+from nohca_lab import builds
 from nohca_lab.cache import BUILD, CHECKOUT
 from nohca_lab.options import KERNELS, Options
-from nohca_lab.report import LabError
 
 from . import kunit, lint
-from .tally import Tally, from_junit
+from .jobs import Job, Runner, file_name
+from .results import Result, read_junit
 
+OUTPUT = BUILD / "test"
+PLAN = OUTPUT / "plan.json"
+LAB = "scripts/lab"
+USER_SPACE = "user space"
 CTEST_TIMEOUT_SECONDS = 900
 
-
-def run(quick: bool) -> Tally:
-    linters = [name for name in lint.LINTERS if not (quick and name in lint.SLOW)]
-    stages: dict[str, Callable[[], Tally]] = {"lint": partial(lint.run, linters), "host tests": partial(_ctest, quick)}
-    for name in [Options.kernel] if quick else KERNELS:
-        stages[f"modules for {name}"] = partial(_modules, name)
-    if not quick:
-        stages["KUnit"] = kunit.run
-    stages["lab and guest tests"] = partial(_pytest, quick)
-
-    total = Tally()
-    for name, stage in stages.items():
-        print(f"== {name}", flush=True)
-        started = time.monotonic()
-        try:
-            total.add(stage())
-        except (LabError, OSError) as error:
-            print(error)
-            total.record(name, passed=False)
-        print(f"== {name} took {time.monotonic() - started:.0f} s", flush=True)
-    return total
+# The markers that select each tier's pytest cases.
+TIERS = {"quick": "quick and not full", "default": "not full", "full": ""}
+DIRECTORIES = ["tests/adapter", "tests/lab", "tests/guest"]
+# What only the full tier runs, with the packages that it needs in the root.
+ON_OTHER_MACHINES = {
+    "tests/install": ["mmdebstrap", "ovmf", "python3-virt-firmware"],
+    "tests/libvirt": ["libvirt-daemon-system", "libvirt-clients"],
+}
 
 
-def _modules(kernel: str) -> Tally:
-    tally = Tally()
-    tally.record(f"modules for {kernel}", bool(builds.modules(kernels.find(kernel))))
-    return tally
+def run(runner: Runner, tier: str) -> None:
+    directories = [*(ON_OTHER_MACHINES if tier == "full" else []), *DIRECTORIES]
+    collect = ["pytest", "--collect-only", "-qq", "-m", TIERS[tier], f"--plan={PLAN}", *directories]
+    runner.run([collection := Job("the list of tests", _in_lab(collect))])
+
+    # What takes longest goes first: on a cold cache that is the debug kernel, which yields to all else.
+    kernels = [Options.kernel] if tier == "quick" else sorted(KERNELS, key=lambda name: name != "debug")
+    modules = [Job(_modules(name), [LAB, "build", "--kernel", name]) for name in kernels]
+    jobs = [modules[0], Job(USER_SPACE, [LAB, "build", "--user-space"]), *modules[1:]]
+    if collection.passed:
+        jobs += [_pytest(**group) for group in json.loads(PLAN.read_text())]
+    if tier != "quick":
+        jobs.append(Job("KUnit", _in_lab(["scripts/kunit"]), [USER_SPACE, _modules("debug")], _ktap))
+    jobs.append(_ctest(tier))
+    linters = {"quick": [name for name in lint.LINTERS if name not in lint.SLOW], "full": list(lint.LINTERS)}
+    runner.run(jobs + [Job(name, _in_lab(["scripts/lint", name])) for name in linters.get(tier, [])])
 
 
-def _ctest(quick: bool) -> Tally:
-    builds.user_space(["all"])
-    command = ["ctest", "--test-dir", str(builds.USER), "--output-on-failure", f"-j{os.cpu_count()}"]
-    command += ["--timeout", str(CTEST_TIMEOUT_SECONDS), *(["--label-exclude", "slow"] if quick else [])]
-    return _with_junit_report(command, "--output-junit")
+def _in_lab(command: list[str], packages: list[str] | None = None) -> list[str]:
+    """Each job gets namespaces of its own, so it sees no other job's processes, and leaves none behind."""
+    return [LAB, "exec", *(f"--package={name}" for name in packages or []), "--", *command]
 
 
-def _pytest(quick: bool) -> Tally:
-    command = ["pytest", "--verbose", "--durations=10", *(["-m", "quick"] if quick else [])]
-    return _with_junit_report(command, "--junit-xml")
+def _modules(kernel: str) -> str:
+    return "the debug kernel and its modules" if kernel == "debug" else f"modules for {kernel}"
 
 
-def _with_junit_report(command: list[str], option: str) -> Tally:
-    report = BUILD / f"{command[0]}.xml"
-    report.unlink(missing_ok=True)
-    status = subprocess.run([*command, option, report], cwd=CHECKOUT).returncode
-    return from_junit(report).conclude(command[0], status == 0)
+def _ktap(log: Path) -> list[Result]:
+    return kunit.read_ktap(log.read_text(errors="replace"))
+
+
+def _ctest(tier: str) -> Job:
+    def repeat(name: str) -> str:
+        literal = re.sub(r"[][.*+?^$()|\\]", r"\\\g<0>", name)
+        return shlex.join(_in_lab([*ctest, "-R", f"^{literal}$"]))
+
+    ctest = ["ctest", "--test-dir", str(builds.USER.relative_to(CHECKOUT)), "--output-on-failure"]
+    report = OUTPUT / "host-tests.xml"
+    options = [f"-j{os.cpu_count()}", f"--timeout={CTEST_TIMEOUT_SECONDS}", "--output-junit", str(report)]
+    options += ["--label-exclude", "slow"] * (tier == "quick")
+    return Job("host tests", _in_lab(ctest + options), [USER_SPACE], lambda _: read_junit(report, repeat))
+
+
+def _pytest(name: str, tests: list[str], kernels: list[str]) -> Job:
+    """One group of tests/conftest.py."""
+    packages = next((names for top, names in ON_OTHER_MACHINES.items() if tests[0].startswith(top)), None)
+    listing, report = (OUTPUT / f"{file_name(name)}.{suffix}" for suffix in ("tests", "xml"))
+    listing.write_text("".join(f"{test}\n" for test in tests))
+
+    def command(*arguments: str) -> list[str]:
+        return _in_lab(["pytest", *arguments], packages)
+
+    return Job(name, command("--verbose", f"--junit-xml={report}", f"@{listing}"),
+               [USER_SPACE, *map(_modules, kernels)],
+               lambda _: read_junit(report, lambda test: shlex.join(command(test))))

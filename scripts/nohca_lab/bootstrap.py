@@ -10,35 +10,36 @@ from pathlib import Path
 from . import cache, sandbox
 from .report import LabError, run_logged, say
 
-PROVISION = cache.PACKAGE / "root" / "provision.sh"
+RECIPES = cache.PACKAGE / "root"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-APT_PROLOGUE = """
-    export DEBIAN_FRONTEND=noninteractive INITRD=No
+START_NO_SERVICES = """
     printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d
     chmod +x /usr/sbin/policy-rc.d
-    apt-get update -qq
 """
 
 
-def layers(packages: list[str]) -> list[Path]:
+def layers(packages: list[str], small: bool = False) -> list[Path]:
     """The directories that make up the root, topmost first."""
-    base = cache.entry("root", [PROVISION.read_text()], _provision)
-    return with_packages(base, packages) if packages else [base]
+    root = [cache.entry("root", [_recipe("base")], _provision)]
+    if not small:
+        root = _with_layer(root, "tools", "the other kernels and the tools", [_recipe("tools")])
+    return with_packages(root, packages) if packages else root
 
 
-def bare(suite: str) -> Path:
+def bare(suite: str) -> list[Path]:
     """A release of Debian with little but apt."""
 
     def build(path: Path) -> None:
         say(f"making a bare root of Debian {suite} (once)")
-        _bootstrap(suite, path, ["--dpkgopt=force-unsafe-io"])
+        _bootstrap(suite, path, [])
 
-    return cache.entry(suite, [], build)
+    return [cache.entry(suite, [], build)]
 
 
-def with_packages(base: Path, packages: list[str]) -> list[Path]:
+def with_packages(below: list[Path], packages: list[str]) -> list[Path]:
     names = sorted(set(packages))
-    return [cache.entry("packages", [base.name, *names], lambda path: _install(base, names, path)) / "upper", base]
+    script = (RECIPES / "apt.sh").read_text() + 'apt-get update -q; install_packages -- "$@"; apt-get clean'
+    return _with_layer(below, "packages", ", ".join(names), [script, "sh", *names])
 
 
 def has_mmdebstrap() -> bool:
@@ -70,9 +71,13 @@ def _install_mmdebstrap() -> None:
     run_logged("installing mmdebstrap", ["sh", "-c", script], cache.CACHE / "mmdebstrap.log")
 
 
+def _recipe(name: str) -> str:
+    return "".join((RECIPES / f"{part}.sh").read_text() for part in ("apt", name))
+
+
 def _provision(path: Path) -> None:
-    say(f"making a Debian root under {cache.CACHE} (once: a few minutes, 4 GB)")
-    _bootstrap("trixie", path, [f'--customize-hook=chroot "$1" sh -c "$(cat {shlex.quote(str(PROVISION))})"'])
+    say(f"making a Debian root under {cache.CACHE} (once: about a minute)")
+    _bootstrap("trixie", path, [f'--customize-hook=chroot "$1" sh -c {shlex.quote(_recipe("base"))}'])
 
 
 def _bootstrap(suite: str, path: Path, options: list[str]) -> None:
@@ -81,13 +86,20 @@ def _bootstrap(suite: str, path: Path, options: list[str]) -> None:
         # Mounts of an interrupted mmdebstrap must not outlive it: the next try deletes this tree.
         "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc",
         "mmdebstrap", "--mode=root", "--variant=apt", "--verbose", "--skip=cleanup/apt/lists",
-        "--include=ca-certificates", '--aptopt=Acquire::Retries "3"', *options, suite, str(path), *_mirror(),
+        "--include=ca-certificates", '--aptopt=Acquire::Retries "3"', "--dpkgopt=force-unsafe-io",
+        *options, suite, str(path), *_mirror(),
     ]
     run_logged("making the root", command, cache.CACHE / "root.log")
 
 
-def _install(base: Path, packages: list[str], path: Path) -> None:
-    say(f"adding {', '.join(packages)} to the root (once)")
-    script = APT_PROLOGUE + 'apt-get install -y -qq --no-install-recommends -- "$@" >/dev/null; apt-get clean'
-    if sandbox.run([base], ["sh", "-ec", script, "sh", *packages], keep_changes_in=path) != 0:
-        raise LabError(f"could not install {', '.join(packages)}")
+def _with_layer(below: list[Path], kind: str, contents: str, script: list[str]) -> list[Path]:
+    """Runs a shell script, which its arguments may follow, and keeps what it changes as a new layer."""
+
+    def build(path: Path) -> None:
+        say(f"adding {contents} to the root (once)")
+        command = ["sh", "-ec", START_NO_SERVICES + script[0], *script[1:]]
+        enter = sandbox.command(below, command, keep_changes_in=path)
+        run_logged(f"adding {contents}", enter, path.with_suffix(".log"))
+
+    inputs = [*(str(layer.relative_to(cache.CACHE)) for layer in below), *script]
+    return [cache.entry(kind, inputs, build) / "upper", *below]

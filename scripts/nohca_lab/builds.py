@@ -16,8 +16,8 @@ SERVER = USER / "bin" / "nohca"
 PROVIDER = USER / "lib" / "libnohca.so.1"
 
 MODULE_SOURCES = ("drivers", "firmware", "include", "kunit", "scripts")
-# What an in-place `make` leaves among the sources, and the lab itself.
-NOT_SOURCES = re.compile(r"\.(o|ko|mod|mod\.c|cmd|d|order|symvers)$|^scripts/nohca_lab/|__pycache__")
+# What an in-place `make` leaves among the sources, and the Python packages.
+NOT_SOURCES = re.compile(r"\.(o|ko|mod|mod\.c|cmd|d|order|symvers)$|^scripts/nohca_|__pycache__")
 WARNING = re.compile(r"^.*\bwarning:.*$", re.MULTILINE | re.IGNORECASE)
 
 
@@ -41,8 +41,8 @@ def modules(kernel: Kernel) -> list[Path]:
         identity = "\n".join(kernel.identity)
         if stamp.exists() and stamp.read_text() != identity:
             shutil.rmtree(directory)
-        if _copy_sources(directory) or not stamp.exists():
-            stamp.unlink(missing_ok=True)
+        _copy_sources(directory, stamp)
+        if not stamp.exists():
             say(f"building the modules for Linux {kernel.release}")
             _make(kernel, directory, log)
             stamp.write_text(identity)
@@ -74,24 +74,23 @@ def _make(kernel: Kernel, directory: Path, log: Path) -> None:
         raise LabError(f"the modules for Linux {kernel.release} built with warnings:\n{log.read_text()}")
 
 
-def _copy_sources(directory: Path) -> bool:
-    """Touches only the files whose content differs, and tells whether there were any."""
+def _copy_sources(directory: Path, stamp: Path) -> None:
+    """Touches only the files whose content differs. The stamp goes first, in case the lab is interrupted."""
     found = [CHECKOUT / "Kbuild", *(path for top in MODULE_SOURCES for path in (CHECKOUT / top).rglob("*"))]
     names = {str(path.relative_to(CHECKOUT)) for path in found if path.is_file()}
     names = {name for name in names if not NOT_SOURCES.search(name)}
     manifest = directory / ".sources"
     gone = set(manifest.read_text().splitlines()) - names if manifest.exists() else set()
     for name in gone:
+        stamp.unlink(missing_ok=True)
         (directory / name).unlink(missing_ok=True)
-    changed = bool(gone)
     for name in names:
         source, copy = CHECKOUT / name, directory / name
         if not copy.exists() or _content(copy) != _content(source):
+            stamp.unlink(missing_ok=True)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, copy)
-            changed = True
     manifest.write_text("\n".join(sorted(names)))
-    return changed
 
 
 def _content(file: Path) -> tuple[bytes, int]:

@@ -46,16 +46,19 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def entry(kind: str, inputs: list[str], build: Callable[[Path], None]) -> Path:
-    """Returns the directory built from these inputs. It appears whole or not at all."""
+def entry(kind: str, inputs: list[str], build: Callable[[Path], None], resumes: bool = False) -> Path:
+    """Returns the directory built from these inputs. It appears whole or not at all.
+
+    A `build` that `resumes` gets the directory as its last, interrupted call left it.
+    """
     path = _named_after(kind, inputs)
     if not path.exists():
         with locked(path):
             if not path.exists():
                 partial = path.with_suffix(".partial")
-                if partial.exists():
+                if partial.exists() and not resumes:
                     shutil.rmtree(partial)
-                partial.mkdir()
+                partial.mkdir(exist_ok=True)
                 build(partial)
                 partial.rename(path)
     return path

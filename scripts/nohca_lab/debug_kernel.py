@@ -3,8 +3,8 @@
 
 from pathlib import Path
 
-from . import cache
-from .report import run_logged, say
+from . import cache, linux_source
+from .report import Command, run_logged, say
 
 CONFIGS = cache.CHECKOUT / "scripts" / "configs"
 FRAGMENTS = [CONFIGS / f"{name}.config" for name in ("lab", "tests", "debug")]
@@ -20,8 +20,9 @@ def tree() -> Path:
     wanted = sorted({line for fragment in FRAGMENTS for line in settings(fragment)})
 
     def build(path: Path) -> None:
-        say("building the debug kernel (once: 10 to 30 minutes on two cores)")
+        say("building the debug kernel (once: about 10 minutes on two cores)")
         (path / "wanted.config").write_text("\n".join(wanted) + "\n")
-        run_logged("building the debug kernel", ["nice", "sh", RECIPE], cache.CACHE / "debug-kernel.log", path)
+        command: Command = ["nice", "sh", RECIPE, linux_source.archive()]
+        run_logged("building the debug kernel", command, cache.CACHE / "debug-kernel.log", path)
 
-    return cache.entry("debug-kernel", [RECIPE.read_text(), *wanted], build)
+    return cache.entry("debug-kernel", [RECIPE.read_text(), *wanted], build, resumes=True)

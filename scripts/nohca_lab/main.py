@@ -51,7 +51,7 @@ def _enter(options: Options) -> int:
     if options.action != "exec":
         start = "import sys; sys.path[0] = sys.argv[1]; from nohca_lab import actions; actions.main(sys.argv[2])"
         command = ["python3", "-B", "-c", start, str(cache.PACKAGE.parent), options.serialise()]
-    return sandbox.run(bootstrap.layers(options.packages), command, visible, cwd)
+    return sandbox.run(bootstrap.layers(options.packages, options.small_root), command, visible, cwd)
 
 
 def _named_directories(options: Options) -> list[Path]:

@@ -35,6 +35,7 @@ class Options:
     accel: str | None = None
     share: Path | None = None
     packages: list[str] = field(default_factory=list)
+    small_root: bool = False
     separate: bool = False
     hot_plug: bool = False
     capture: Path | None = None
@@ -70,6 +71,8 @@ def parse(arguments: list[str]) -> Options:
             raise LabError(f"--adapter names {len(adapters)} adapters for {guests} guests; name one, or one each")
         values["adapters"] = adapters * (guests // len(adapters))
     options = Options(**values)
+    if options.small_root and options.kernel in KERNELS and options.kernel != Options.kernel:
+        raise LabError(f"--small-root has only Linux {Options.kernel}; leave it out for --kernel {options.kernel}")
     for guest, _ in options.faults:
         if not options.nohca_guests() or guest not in (None, *options.nohca_guests()):
             raise LabError(f"--fault needs {f'a guest {guest}' if guest else 'a guest'} whose adapter is pci or soft")
@@ -93,6 +96,8 @@ def _parser() -> argparse.ArgumentParser:
     for each in (run, shell, up, execute, build):
         each.add_argument("--package", dest="packages", action="append", type=_package, metavar="NAME",
                           help="an extra Debian package; repeatable")
+        each.add_argument("--small-root", action="store_true",
+                          help="only what builds nohca, boots Linux 6.12 and runs perftest: quicker to set up")
     for each in (up, attach, down):
         each.add_argument("--name", type=_name, help="tells labs apart that are up at the same time")
     attach.add_argument("guest", type=lambda text: _count(text, MAX_GUESTS), metavar="N", help="from 1")

@@ -6,8 +6,10 @@ so nothing outlives a lab however it ends.
 """
 
 import ctypes
+import json
 import os
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -64,6 +66,20 @@ def run(
         return _supervise(first_process)
 
     return _supervise(namespace_owner)
+
+
+def command(
+    layers: Sequence[Path], inner: Sequence[str], visible: Sequence[Path] = (), keep_changes_in: Path | None = None
+) -> list[str]:
+    """A command line that does what `run` does, for a caller that wants the output."""
+    start = "import sys; sys.path[0] = sys.argv[1]; from nohca_lab import sandbox; sys.exit(sandbox.main(sys.argv[2:]))"
+    places = json.dumps([list(layers), list(visible), keep_changes_in], default=str)
+    return [sys.executable, "-B", "-c", start, str(cache.PACKAGE.parent), places, *inner]
+
+
+def main(arguments: list[str]) -> int:
+    layers, visible, changes = json.loads(arguments[0])
+    return run([*map(Path, layers)], arguments[1:], [*map(Path, visible)], keep_changes_in=changes and Path(changes))
 
 
 def _supervise(work: Callable[[], int]) -> int:
@@ -128,7 +144,9 @@ def _enter_root(layers: Sequence[Path], visible: Sequence[Path], keep_changes_in
 
 
 def _environment() -> dict[str, str]:
-    host_only = ("PYTHONHOME", "PYTHONPATH", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "TMPDIR", "LC_ALL", "LANGUAGE")
+    host_only = ["PYTHONHOME", "PYTHONPATH", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "TMPDIR", "LC_ALL", "LANGUAGE"]
+    # Only the outermost lab gives files back to the caller of sudo.
+    host_only.append("SUDO_UID")
     return {name: value for name, value in os.environ.items() if name not in host_only} | {
         "PATH": SEARCH_PATH,
         "LANG": "C.UTF-8",

@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from . import cache
+from . import cache, linux_source
 from .kernels import Kernel
 from .report import LabError, run_logged, say
 
@@ -16,6 +16,6 @@ def module(kernel: Kernel) -> Path:
 
     def build(path: Path) -> None:
         say("building siw (once: about a minute)")
-        run_logged("building siw", ["sh", RECIPE, kernel.headers], cache.CACHE / "siw.log", path)
+        run_logged("building siw", ["sh", RECIPE, kernel.headers, linux_source.archive()], cache.CACHE / "siw.log", path)
 
     return cache.entry("siw", [RECIPE.read_text(), *kernel.identity], build) / "siw.ko"

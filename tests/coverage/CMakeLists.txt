@@ -9,11 +9,8 @@ file(GLOB board CONFIGURE_DEPENDS ../sim/board/*.cpp)
 file(GLOB core CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/drivers/infiniband/hw/nohca/core/*.cpp)
 file(GLOB device CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/firmware/*.cpp
      ${CMAKE_SOURCE_DIR}/adapter/fabric/*.cpp)
-foreach(part board core device)
-  target_sources(sim-counted PRIVATE ${${part}})
-  set_source_files_properties(${${part}} PROPERTIES UNITY_GROUP ${part})
-endforeach()
-set_target_properties(sim-counted PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_sources(sim-counted PRIVATE ${board} ${core} ${device})
+compile_by_directory(sim-counted)
 
 add_library(codec-counted OBJECT EXCLUDE_FROM_ALL
             ../../firmware/roce_parser.cpp ../../firmware/roce_writer.cpp)
@@ -24,7 +21,6 @@ foreach(library sim-counted codec-counted)
 endforeach()
 
 find_package(GTest REQUIRED)
-find_package(spdlog REQUIRED)
 add_custom_target(counted)
 function(add_counted program library)
   add_executable(${program}-counted EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${library}>
@@ -38,5 +34,4 @@ add_counted(sim-tests sim-counted GTest::gtest_main)
 add_counted(sim-verbs sim-counted GTest::gtest_main)
 add_counted(wire-tests codec-counted GTest::gtest_main)
 add_counted(nohca-sim sim-counted)
-add_counted(fuzz-replay sim-counted $<TARGET_OBJECTS:fuzz-targets>
-            "$<GENEX_EVAL:$<TARGET_PROPERTY:fuzz-targets,SERVER_OBJECTS>>" spdlog::spdlog)
+add_counted(fuzz-replay sim-counted $<TARGET_OBJECTS:fuzz-targets> pci-function)

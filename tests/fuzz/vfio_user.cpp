@@ -23,13 +23,13 @@ constexpr u64 ram_size = 16 * sim::page_size;
 
 enum class Passed : u8 { nothing, ram, event, two_events };
 
-struct Sample {
+struct ClientMessage {
     Message bytes;
     Passed passed;
 };
 
 template <class... Parts>
-Sample message(Command command, Passed passed, const Parts&... parts) {
+ClientMessage message(Command command, Passed passed, const Parts&... parts) {
     constexpr u32 size = (sizeof(vfio::Header) + ... + sizeof(Parts));
     Message bytes(size);
     std::byte* end = bytes.data();
@@ -42,25 +42,25 @@ Sample message(Command command, Passed passed, const Parts&... parts) {
     return {bytes, passed};
 }
 
-Sample write(Region region, u64 offset, u32 value) {
+ClientMessage write(Region region, u64 offset, u32 value) {
     return message(Command::region_write, {}, vfio::RegionAccess{offset, raw(region), 4}, value);
 }
 
-Sample write(hw::Register which, u32 value) {
+ClientMessage write(hw::Register which, u32 value) {
     return write(Region::registers, raw(which), value);
 }
 
-Sample read(Region region, u64 offset, u32 count = 4) {
+ClientMessage read(Region region, u64 offset, u32 count = 4) {
     return message(Command::region_read, {}, vfio::RegionAccess{offset, raw(region), count});
 }
 
-Sample set_irqs(u32 flags, u32 index, u32 count, Passed passed) {
+ClientMessage set_irqs(u32 flags, u32 index, u32 count, Passed passed) {
     return message(Command::set_irqs, passed,
                    vfio::SetIrqs{sizeof(vfio::SetIrqs), flags, index, 0, count});
 }
 
 /// In the order of a client's start, so that a run of neighbours makes sense.
-std::vector<Sample> samples_for(u64 ram) {
+std::vector<ClientMessage> samples_for(u64 ram) {
     constexpr u32 both_ways = VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE;
     constexpr u32 route = VFIO_IRQ_SET_DATA_EVENTFD | VFIO_IRQ_SET_ACTION_TRIGGER;
     constexpr u32 intx = VFIO_PCI_INTX_IRQ_INDEX;
@@ -74,7 +74,7 @@ std::vector<Sample> samples_for(u64 ram) {
                        vfio::DmaUnmap{sizeof(vfio::DmaUnmap), flags, address, length});
     };
     const vfio::ShortWrite wake{{0, raw(Region::doorbells), 4}};
-    std::vector<Sample> all{
+    std::vector<ClientMessage> all{
         message(Command::version, {}, vfio::Version{}),
         map(Passed::ram, both_ways, ram),
         write(Region::config, PCI_COMMAND, PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER),
@@ -221,7 +221,7 @@ private:
     const u64 ram_address_ = block_.pages()[0];
     const Handles handles_{0,       ~u64{0}, -sim::page_size, ram_address_, ram_address_ + ram_size,
                            ram_size};
-    const std::vector<Sample> samples_ = samples_for(ram_address_);
+    const std::vector<ClientMessage> samples_ = samples_for(ram_address_);
 
     os::Descriptor ram_{memfd_create("ram", 0)};
     os::Poller poller_;

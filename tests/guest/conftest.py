@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The `lab` fixture. Tests that ask for the same options run together and share one boot."""
 
+import shlex
+import time
+from contextlib import contextmanager
+
 import pytest
 from harness import Lab
-from nohca_lab import sandbox
+from nohca_checks.results import OVERHEAD
+from nohca_lab import options, sandbox
 from nohca_lab.report import LabError
 
 LAST_OF_ITS_BOOT = pytest.StashKey[bool]()
@@ -22,9 +27,25 @@ def pytest_generate_tests(metafunc):
     if "lab" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("lab")
         override = metafunc.config.getoption("--lab", None)
-        variants = [override] if override is not None else marker.args if marker else [""]
-        ids = [",".join(variant.replace("--", "").split()) or "default" for variant in variants]
-        metafunc.parametrize("lab", variants, indirect=True, ids=ids)
+        if override is not None or not marker:
+            variants = [variant(override or "")]
+        else:
+            variants = [*map(variant, marker.args)]
+            variants += [variant(arguments, pytest.mark.full) for arguments in marker.kwargs.get("full", [])]
+        metafunc.parametrize("lab", variants, indirect=True)
+
+
+def variant(arguments, *marks):
+    name = ",".join(arguments.replace("--", "").split()) or "default"
+    kernel = options.parse(["run", *shlex.split(arguments), "true"]).kernel
+    return pytest.param(arguments, id=name, marks=[pytest.mark.group(f"guests {name}", kernels=[kernel]), *marks])
+
+
+@contextmanager
+def overhead(item, name):
+    started = time.monotonic()
+    yield
+    item.user_properties.append((OVERHEAD + name, time.monotonic() - started))
 
 
 def boot_of(item):
@@ -52,7 +73,8 @@ def boots():
 def lab(request, boots):
     if request.param not in boots:
         try:
-            boots[request.param] = Lab(request.param)
+            with overhead(request.node, "boot"):
+                boots[request.param] = Lab(request.param)
         except LabError as error:
             boots[request.param] = str(error)
     lab = boots[request.param]
@@ -74,8 +96,11 @@ def pytest_runtest_call(item):
         used = any(node.commands for node in lab.nodes)
         last = not lab.reusable or item.stash[LAST_OF_ITS_BOOT]
         lab.stop_commands()
-        if used or last:
-            lab.cluster.check_kernel_logs(scan_for_leaks=last)
+        if last:
+            with overhead(item, "leak scan"):
+                lab.cluster.check_kernel_logs(scan_for_leaks=True)
+        elif used:
+            lab.cluster.check_kernel_logs(scan_for_leaks=False)
 
     try:
         try:

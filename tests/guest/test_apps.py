@@ -56,7 +56,7 @@ def check_load(output):
     assert "READ:" in output and "WRITE:" in output
 
 
-@pytest.mark.lab(PCI, DEBUG, WITH_RXE, IOMMU, SOFT)
+@pytest.mark.lab(PCI, DEBUG, SOFT, full=[WITH_RXE, IOMMU])
 def test_nvme_data_is_intact(lab):
     _, client = verify_disk(lab, "nvme-fio.sh")
     assert f"I/O queues: {2 * lab.cluster.options.cpus + 1}\n" in client
@@ -69,8 +69,8 @@ def test_nvme_data_is_intact_with_shared_receive_queues(lab):
     assert watcher.status == 0
 
 
-def test_nvme_reconnects_under_load(lab):
-    cycles = 200
+@pytest.mark.parametrize("cycles", [10, pytest.param(200, marks=pytest.mark.full)])
+def test_nvme_reconnects_under_load(lab, cycles):
     _, client = follow(lab, f"nvme-reconnect.sh {cycles}", to_server=64 * KIB, to_client=cycles * 64 * KIB)
     assert f"cycles: {cycles}\n" in client
     check_load(client)
@@ -82,7 +82,7 @@ def test_nvme_reset_loses_no_io(lab):
     check_load(client)
 
 
-@pytest.mark.lab(PCI, DEBUG, IOMMU, SOFT)
+@pytest.mark.lab(PCI, full=[DEBUG, IOMMU, SOFT])
 def test_nfs_files_are_intact(lab):
     server, client = follow(lab, "nfs.sh", to_server=38 * MIB, to_client=38 * MIB)
     assert "proto=rdma" in client
@@ -94,7 +94,7 @@ def test_scsi_data_is_intact(lab, recipe):
     verify_disk(lab, recipe)
 
 
-@pytest.mark.lab(PCI, WITH_RXE, SOFT)
+@pytest.mark.lab(PCI, full=[WITH_RXE, SOFT])
 def test_ucx(lab):
     active_messages, puts, tagged = 1000 * (4096 + 2048), 200 * 64 * KIB, 2 * 20 * 256 * KIB
     _, client = follow(lab, "ucx.sh", to_server=active_messages + puts + tagged, to_client=100 * 64 * KIB)

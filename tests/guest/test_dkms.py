@@ -4,10 +4,12 @@
 import shutil
 import subprocess
 
+import pytest
 from nohca_lab import kernels
 from nohca_lab.cache import BUILD, CHECKOUT
 
 
+@pytest.mark.full
 def test_dkms_gives_a_module_that_loads(lab, tmp_path):
     # The compiler is slow under emulation, so DKMS runs on the host, in a throwaway copy of the guests' root.
     release = kernels.find(lab.cluster.options.kernel).release

@@ -5,9 +5,9 @@ import re
 
 import pytest
 from harness import perftest_result
+from verbs_check import LATEST_MIXED, OLDEST_WITH_RXE, ONE_CPU
 
-EVERY_KERNEL = pytest.mark.lab(
-    "", "--kernel 6.1", "--kernel latest", "--kernel debug", "--adapter soft", "--kernel debug --adapter soft")
+MODES = pytest.mark.parametrize("mode", ["", "--events"], ids=["polling", "events"])
 
 
 @pytest.mark.quick
@@ -34,13 +34,20 @@ def test_full_size_frames_reach_the_other_guest(lab, family):
 
 
 @pytest.mark.quick
-@EVERY_KERNEL
-@pytest.mark.parametrize("mode", ["", "--events"], ids=["polling", "events"])
+@pytest.mark.lab(*ONE_CPU)
+@MODES
 def test_pingpong_data_is_intact(lab, mode):
     gid = lab[1].gid_index(lab[1].ipv4)
     for side in lab.pair(f"ibv_rc_pingpong --chk --gid-idx {gid} --size 65536 --iters 20 {mode}"):
         assert "20 iters in" in side.stdout
         assert "invalid data" not in side.stdout
+
+
+@pytest.mark.lab("--kernel debug", "--kernel debug --adapter soft", LATEST_MIXED, OLDEST_WITH_RXE,
+                 full=["--kernel 6.1", "--kernel latest"])
+@MODES
+def test_pingpong_data_is_intact_on_other_kernels(lab, mode):
+    test_pingpong_data_is_intact(lab, mode)
 
 
 @pytest.mark.quick

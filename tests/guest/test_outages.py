@@ -29,7 +29,7 @@ def test_fatal_error_of_the_kernel_board(lab):
     lab.pair("ib_write_bw -F --iters 10")
 
 
-@pytest.mark.lab("--memory 1G")
+@pytest.mark.lab(full=["--memory 1G"])
 def test_a_guest_restarts_pauses_and_crashes_while_another_floods(lab):
     """Guest 1's verified traffic never stops, and never fails."""
     bystander, node, guest = endure(lab[1], pause_us=20_000), lab[2], lab.cluster.guests[1]

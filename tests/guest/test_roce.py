@@ -12,16 +12,18 @@ from itertools import product
 import pytest
 import verbs_check
 from harness import perftest_result
-from verbs_check import NOHCA_PAIRS, ONE_CPU, WITH_RXE
+from verbs_check import LATEST_MIXED, OLDEST_WITH_RXE, ONE_CPU, WITH_RXE
 
 LARGE = 16 << 20
 MTUS = [256, 512, 1024, 2048, 4096]
 OPCODES = ["write", "read", "send", "send_imm", "write_imm", "send_inv"]
 ATOMICS = ["fetch_add", "compare_swap"]
 GAUGES = ["contexts", "pds", "cqs", "qps", "srqs", "keys"]
+FULL = pytest.mark.full
 
 families = pytest.mark.parametrize("family", ["ipv4", "ipv6"])
-every_pair = pytest.mark.lab(*NOHCA_PAIRS, *WITH_RXE)
+nohca_pairs = pytest.mark.lab("", full=["--separate", LATEST_MIXED])
+every_pair = pytest.mark.lab("", WITH_RXE, full=["--separate", LATEST_MIXED, OLDEST_WITH_RXE])
 
 
 def roles(lab):
@@ -44,10 +46,11 @@ def edge_cases(opcodes, steps=(-1, 0, 1)):
     return {(opcode, mtu, n) for opcode, mtu in product(opcodes, MTUS) for n in (0, 1, *(mtu + s for s in steps))}
 
 
-@every_pair
+@pytest.mark.lab(*ONE_CPU, WITH_RXE, full=["--separate", LATEST_MIXED, OLDEST_WITH_RXE])
 @families
-def test_rc_data_is_intact_for_each_opcode_size_and_mtu(lab, family):
-    large = large_cases(lab, family)
+@pytest.mark.parametrize("many_large", [pytest.param(False, id="short"), pytest.param(True, id="large", marks=FULL)])
+def test_rc_data_is_intact_for_each_opcode_size_and_mtu(lab, family, many_large):
+    large = large_cases(lab, family) if many_large else [("write" if family == "ipv4" else "read", 4096)]
     wanted = edge_cases(OPCODES) | {(*case, LARGE) for case in large} | set(product(ATOMICS, MTUS, [8]))
     for server, _ in roles(lab):
         assert wanted == verbs_check.transfer(
@@ -122,14 +125,14 @@ def test_perftest_atomics(lab, program, atomic):
         assert perftest_result(calling)["#iterations"] == 100
 
 
-@pytest.mark.lab(*verbs_check.NOHCA_PAIRS)
+@nohca_pairs
 def test_xsrq_pingpong(lab):
     scripts = [f"ibv_xsrq_pingpong --events -n 50 -g {node.gid_index(node.ipv4)}" for node in lab.nodes]
     for side in lab.pair(scripts[0], f"{scripts[1]} {lab[1].ipv4}"):
         assert "success" in side.stdout
 
 
-@pytest.mark.lab(*verbs_check.NOHCA_PAIRS)
+@nohca_pairs
 @pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw", "ib_read_bw"])
 def test_perftest_over_xrc(lab, program):
     _, client = lab.pair(f"{program} -c XRC -F --size 8192 --iters 100")
@@ -147,7 +150,7 @@ def test_mckey(lab):
         assert "data transfers complete" in receiving.wait(60).stdout
 
 
-@pytest.mark.lab(*NOHCA_PAIRS)
+@nohca_pairs
 @pytest.mark.parametrize("network, prefix", [("198.51.100.", 24), ("2001:db8:7::", 64)], ids=["ipv4", "ipv6"])
 def test_vlan(lab, network, prefix):
     lab.run(f"""modprobe 8021q; ip link add link eth0 name vlan7 up type vlan id 7
@@ -171,9 +174,10 @@ def test_rdma_create_qp_makes_one_sided_qps(lab):
 
 
 @pytest.mark.lab(*ONE_CPU)
-def test_connect_cycles_leave_nothing_behind(lab):
-    """10,000 on the PCI adapter. The same driver and firmware in the kernel get a tenth."""
-    cycles = 10_000 if lab[1].adapter == "pci" else 1000
+@pytest.mark.parametrize("cycles", [1000, pytest.param(10_000, marks=FULL)])
+def test_connect_cycles_leave_nothing_behind(lab, cycles):
+    """So many on the PCI adapter. The same driver and firmware in the kernel get a tenth."""
+    cycles //= 1 if lab[1].adapter == "pci" else 10
 
     def counts(node):
         (listed,) = json.loads(node.run("rdma -j resource show").stdout)

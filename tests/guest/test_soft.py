@@ -223,9 +223,10 @@ def test_a_local_udp_socket_cannot_speak_for_a_qp(lab, family, other_local):
     assert forged_write_lands(node, own, lab[2], getattr(lab[2], family))
     assert not forged_write_lands(node, own, node, own)
     # As if the peer were on another device of this machine.
-    node.run(f"modprobe dummy; ip link add other up type dummy; ip address add {other_local} dev other nodad")
+    node.run(f"""modprobe dummy; ip link add other up type dummy; ip address add {other_local} dev other
+        ip neighbour add {other_local} lladdr 02:00:00:00:00:77 dev eth0""")
     assert not forged_write_lands(node, own, node, other_local)
-    node.run("ip link delete other")
+    node.run(f"ip link delete other; ip neighbour delete {other_local} dev eth0")
     assert "no adapter on this machine sent it" in node.run("nohca why").stdout
 
 

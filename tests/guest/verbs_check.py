@@ -11,8 +11,10 @@ from nohca_lab.cache import CHECKOUT
 # Options of `lab run`. A test that holds for any nohca adapter takes one of these lists.
 ONE_CPU = ["", "--adapter soft"]
 TWO_CPUS = ["--guests 1 --cpus 2", "--guests 1 --cpus 2 --adapter soft"]
-NOHCA_PAIRS = ["", "--separate", "--kernel latest --adapter soft,pci"]
-WITH_RXE = ["--adapter pci,rxe", "--kernel 6.1 --adapter soft,rxe"]  # guest 2 has rxe
+LATEST_MIXED = "--kernel latest --adapter soft,pci"
+# In these, guest 2 has rxe.
+WITH_RXE = "--adapter pci,rxe"
+OLDEST_WITH_RXE = "--kernel 6.1 --adapter soft,rxe"
 
 HUGE_PAGES = 8
 

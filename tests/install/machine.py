@@ -5,13 +5,12 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from nohca_lab import bootstrap, cache, module_tree, qemu
+from nohca_lab import bootstrap, cache, module_tree, qemu, sandbox
 from nohca_lab.kernel_log import KernelLog
 from nohca_lab.options import Options
 
@@ -27,13 +26,6 @@ SETUP = r"""
     printf '#!/bin/sh\n[ "$*" = -r ] && exec echo %s\nexec /usr/bin/uname "$@"\n' "$(ls /lib/modules)" \
         >/usr/local/bin/uname
     chmod +x /usr/local/bin/uname
-"""
-ENTER = """
-import json, sys
-from pathlib import Path
-from nohca_lab import sandbox
-layers, visible, changes = json.loads(sys.argv[1])
-sys.exit(sandbox.run([*map(Path, layers)], sys.argv[2:], [*map(Path, visible)], Path("/"), changes and Path(changes)))
 """
 INIT = """#!/bin/busybox sh
 set -e
@@ -96,9 +88,10 @@ class Machine:
 
     def run(self, script, user="user", visible=(), check=True):
         """Returns the output. Of the host it sees only /tmp, and what is `visible`."""
-        command = self._enter(self._below, visible, self.directory, ["runuser", "-l", user, "-c", f"set -e\n{script}"])
+        command = sandbox.command(self._below, ["runuser", "-l", user, "-c", f"set -e\n{script}"], visible,
+                                  self.directory)
         result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                                text=True, cwd=cache.PACKAGE.parent)
+                                text=True)
         print(f"$ {script}\n{result.stdout}")
         assert (result.returncode == 0) == check, f"status {result.returncode}"
         return result.stdout
@@ -139,9 +132,6 @@ class Machine:
             assert KernelLog(console).new_report() is None
             return text
 
-    def _enter(self, layers, visible, changes, command):
-        return [sys.executable, "-c", ENTER, json.dumps([layers, list(visible), changes], default=str), *command]
-
     @contextmanager
     def _mounted(self):
         root = self.directory / "mounted"
@@ -158,8 +148,8 @@ class Machine:
     def _serving(self, work):
         """With the machine's own nohca."""
         socket = work / "adapter"
-        command = self._enter(self._layers, [], None, ["nohca", "serve", str(socket)])
-        with subprocess.Popen(command, cwd=cache.PACKAGE.parent) as server:
+        command = sandbox.command(self._layers, ["nohca", "serve", str(socket)])
+        with subprocess.Popen(command) as server:
             try:
                 while not socket.exists():
                     assert server.poll() is None

@@ -174,6 +174,8 @@ def test_qemu_takes_what_qemu_args_prints(share):
     assert (option, json.loads(device)["socket"]["path"]) == ("-device", "/<a>&'b")
 
 
+@pytest.mark.full
+@pytest.mark.group("a kernel tree", kernels=["debug"])
 def test_tree_given_by_path_runs_and_its_leaks_are_found(tmp_path):
     tree = debug_kernel.tree()
     (tmp_path / "Kbuild").write_text("obj-m := leak.o\n")

@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The parts of the lab and of the test runner that need no guest."""
-
-from pathlib import Path
+"""The parts of the lab that need no guest."""
 
 import pytest
-from nohca_checks import kunit, tally
 from nohca_lab import cache, options
 from nohca_lab.kernel_log import KernelLog
 from nohca_lab.report import LabError
@@ -95,26 +92,23 @@ def test_failed_cache_entry_is_built_again(tmp_path, monkeypatch):
     assert cache.entry("thing", ["b"], lambda path: None) != built
 
 
-def test_ktap_counts_cases_and_not_their_sums():
-    counted = kunit.read_ktap(
-        "KTAP version 1\n1..2\n    ok 1 a\n        ok 1 b0\n        not ok 2 b1\n    not ok 2 b\nnot ok 1 first\n"
-        "    ok 1 c # SKIP no reason\n    ok 2 d\nok 2 second\n"
-    )
-    assert (counted.passed, counted.failures, counted.skipped) == (3, ["b1"], ["c # SKIP no reason"])
+def test_an_entry_that_resumes_keeps_what_it_had_built(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "CACHE", tmp_path)
+
+    def interrupted(path):
+        (path / "first").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.entry("thing", [], interrupted, resumes=True)
+    built = cache.entry("thing", [], lambda path: (path / "second").touch(), resumes=True)
+    assert sorted(path.name for path in built.iterdir()) == ["first", "second"]
 
 
-def test_silence_and_crashes_are_failures():
-    assert kunit.read_ktap("KTAP version 1\n1..0\n").conclude("KUnit", True).failures == ["KUnit ran no test"]
-    assert kunit.read_ktap("    ok 1 a\n").conclude("KUnit", False).failures == ["KUnit"]
-    assert tally.from_junit(Path("/no/such")).conclude("ctest", True).failures == ["ctest ran no test"]
-
-
-def test_skipped_test_is_no_pass(tmp_path):
-    (report := tmp_path / "report.xml").write_text(
-        '<testsuite><testcase name="a"/><testcase name="b"><skipped/></testcase>'
-        '<testcase name="c"><error/></testcase></testsuite>'
-    )
-    assert str(tally.from_junit(report)) == "skipped: b\nFAILED: c\n1 passed, 1 failed"
+def test_the_small_root_has_one_kernel():
+    assert parse("--small-root", "--kernel", "6.12").small_root
+    with pytest.raises(LabError, match="only Linux 6.12"):
+        parse("--small-root", "--kernel", "debug")
 
 
 @pytest.mark.parametrize("warning, frames, reported", [

@@ -10,13 +10,9 @@ file(GLOB device CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/firmware/*.cpp
 file(GLOB scenario CONFIGURE_DEPENDS scenario/*.cpp)
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 
-# The files of each part share their headers, so they compile fastest as one.
-foreach(part board core device)
-  set_source_files_properties(${${part}} PROPERTIES UNITY_GROUP ${part})
-endforeach()
 function(add_simulator name)
   add_library(${name} OBJECT ${board} ${ARGN})
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  compile_by_directory(${name})
   target_link_libraries(${name} PUBLIC deflate)
 endfunction()
 
@@ -35,6 +31,7 @@ add_test(NAME sim.crowds COMMAND sim-tests --gtest_filter=Crowd*)
 add_executable(nohca-sim ${scenario})
 target_link_libraries(nohca-sim PRIVATE sim-asan)
 target_compile_options(nohca-sim PRIVATE -Og)
+compile_by_directory(nohca-sim)
 add_test(NAME sim.seeds.quick COMMAND nohca-sim 1 200)
 add_test(NAME sim.seeds.low COMMAND nohca-sim 201 1100)
 add_test(NAME sim.seeds.high COMMAND nohca-sim 1101 2000)
@@ -42,7 +39,7 @@ set_tests_properties(sim.crowds sim.seeds.low sim.seeds.high PROPERTIES LABELS s
 
 # Only the main thread enters the driver core, so TSan can do with the plain one.
 add_library(sim-core STATIC ${core})
-set_target_properties(sim-core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+compile_by_directory(sim-core)
 
 add_simulator(sim-tsan ${device})
 target_compile_options(sim-tsan PUBLIC -Og -g1 -fsanitize=thread)

@@ -177,7 +177,7 @@ private:
     std::_Exit(0);
 }
 
-void exchange(const Link& link, u64 round) {
+void exchange_round(const Link& link, u64 round) {
     constexpr u32 length = 5000;
     trying("the bystander's round %llu", static_cast<unsigned long long>(round));
     fill(link.source.bytes(0, length), round);
@@ -205,13 +205,13 @@ CHECK(hostile_process_harms_only_its_own_queues) {
         misbehave(rig, loot);
     int status = -1;
     for (u64 round = 0; waitpid(child, &status, WNOHANG) == 0; ++round) {
-        exchange(busy, round);
+        exchange_round(busy, round);
         sleep_for(millisecond);
     }
     EXPECT_EQ(status, 0);
 
-    exchange(busy, 0);
-    exchange(fresh, 0);
+    exchange_round(busy, 0);
+    exchange_round(fresh, 0);
     EXPECT(holds(secret.bytes(), 1));
     rig.expect_no_event();
 }

@@ -116,7 +116,7 @@ CHECK(both_ways_of_polling_agree_on_receives) {
     wc = both_ways(link.received, [&] {
         window->rkey = unbound;
         const u32 key =
-            bind(link.to, window, {link.target.mr, link.target.address(), 8, remote_rights});
+            bind_window(link.to, window, {link.target.mr, link.target.address(), 8, remote_rights});
         receive(link.to, {});
         run(link.from, {.opcode = IBV_WR_SEND_WITH_INV, .remote = {0, key}});
     });

@@ -124,19 +124,19 @@ CHECK(type_1_window_narrows_a_region_until_it_is_rebound) {
     fill(link.source.bytes(0, 100), 1);
     EXPECT(!can_write(rig, link, {region.address(1000), window->rkey}));
 
-    const u32 first = bind(link.to, window, middle_of(region));
+    const u32 first = bind_window(link.to, window, middle_of(region));
     EXPECT(can_write(rig, link, {region.address(1000), first}, 100));
     EXPECT(holds(region.bytes(1000, 100), 1));
     EXPECT(!can_write(rig, link, {region.address(999), first}));
     EXPECT(!can_write(rig, link, {region.address(1000), first}, 101));
     EXPECT_EQ(ibv_dereg_mr(region.mr), EBUSY);
 
-    const u32 second = bind(link.to, window, middle_of(region));
+    const u32 second = bind_window(link.to, window, middle_of(region));
     EXPECT(!can_write(rig, link, {region.address(1000), first}));
     EXPECT(can_write(rig, link, {region.address(1000), second}));
-    const u32 read_only = bind(link.to, window, middle_of(region, IBV_ACCESS_REMOTE_READ));
+    const u32 read_only = bind_window(link.to, window, middle_of(region, IBV_ACCESS_REMOTE_READ));
     EXPECT(!can_write(rig, link, {region.address(1000), read_only}));
-    const u32 unbound = bind(link.to, window, {region.mr, 0, 0, IBV_ACCESS_REMOTE_WRITE});
+    const u32 unbound = bind_window(link.to, window, {region.mr, 0, 0, IBV_ACCESS_REMOTE_WRITE});
     EXPECT(!can_write(rig, link, {region.address(1000), unbound}));
 }
 
@@ -144,15 +144,16 @@ CHECK(type_2_window_serves_one_qp_until_it_is_invalidated) {
     const Link link(rig);
     const Link other(rig);
     const Owned window(ibv_alloc_mw(rig.pd, IBV_MW_TYPE_2));
-    Remote remote{link.target.address(1000), bind(link.to, window, middle_of(link.target))};
+    Remote remote{link.target.address(1000), bind_window(link.to, window, middle_of(link.target))};
     EXPECT(!can_write(rig, other, remote));
     EXPECT(can_write(rig, link, remote));
     EXPECT_EQ(run(link.to, {.opcode = IBV_WR_LOCAL_INV, .remote = remote}).opcode,
               IBV_WC_LOCAL_INV);
     EXPECT(!can_write(rig, link, remote));
 
-    remote = {0, bind(link.to, window,
-                      middle_of(link.target, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_ZERO_BASED))};
+    remote = {0,
+              bind_window(link.to, window,
+                          middle_of(link.target, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_ZERO_BASED))};
     fill(link.source.bytes(0, 100), 1);
     EXPECT(can_write(rig, link, remote, 100));
     EXPECT(holds(link.target.bytes(1000, 100), 1));
@@ -170,7 +171,7 @@ CHECK(bad_bind_completes_with_a_bind_error) {
     for (const auto type : {IBV_MW_TYPE_1, IBV_MW_TYPE_2}) {
         const Owned window(ibv_alloc_mw(rig.pd, type));
         for (const Region* region : {&unbindable, &read_only, &short_region}) {
-            bind(link.to, window, middle_of(*region), IBV_WC_MW_BIND_ERR);
+            bind_window(link.to, window, middle_of(*region), IBV_WC_MW_BIND_ERR);
             link.reconnect(rig.loopback);
         }
     }
@@ -181,7 +182,7 @@ CHECK(context_closes_with_windows_bound_and_work_posted) {
     Rig doomed;
     static const Link* const link = new Link(doomed);
     for (const auto type : {IBV_MW_TYPE_1, IBV_MW_TYPE_2})
-        bind(link->to, ibv_alloc_mw(doomed.pd, type), middle_of(link->target));
+        bind_window(link->to, ibv_alloc_mw(doomed.pd, type), middle_of(link->target));
     post(link->from, link->work(IBV_WR_SEND, 8));
     EXPECT(doomed.pd.release());
 }

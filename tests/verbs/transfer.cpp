@@ -78,7 +78,7 @@ public:
         Owned<ibv_mw> window;
         if (!requests_ && operation.opcode == IBV_WR_SEND_WITH_INV) {
             window = Owned(ibv_alloc_mw(rig_.pd, IBV_MW_TYPE_2));
-            bind(qp_, window, {region_.mr, region_.address(), 8, IBV_ACCESS_REMOTE_READ});
+            bind_window(qp_, window, {region_.mr, region_.address(), 8, IBV_ACCESS_REMOTE_READ});
         }
         if (!requests_ && operation.consumes_receive)
             receive(qp_, region_.sge(start - header, header + length + 1), seed);

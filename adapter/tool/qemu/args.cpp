@@ -13,7 +13,7 @@ constexpr u64 mib = 1 << 20;
 /// Each root port needs a chassis number of its own, and libvirt counts its ports up from 1.
 constexpr size_t last_chassis = 255;
 
-struct Arguments {
+struct MachineArguments {
     std::vector<std::string> sockets;
     Typed memory;
     bool libvirt = false;
@@ -53,7 +53,7 @@ void print_for_libvirt(const std::vector<std::string>& devices) {
     fmt::print("</qemu:commandline>\n");
 }
 
-void qemu_args(const Arguments& typed) {
+void qemu_args(const MachineArguments& typed) {
     std::vector<std::string> devices;
     for (size_t index = 0; index < typed.sockets.size(); ++index) {
         const std::string id = fmt::format("nohca{}", index);
@@ -78,7 +78,7 @@ void qemu_args(const Arguments& typed) {
 void describe_qemu_args(Command program) {
     Command command =
         program.add("qemu-args", "Print what a QEMU command line or libvirt domain needs");
-    Arguments& typed = command.runs(qemu_args);
+    MachineArguments& typed = command.runs(qemu_args);
     command.option("SOCKET", "", typed.sockets, "The socket of each of the guest's adapters")
         .required();
     const Option memory =

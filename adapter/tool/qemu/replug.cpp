@@ -23,7 +23,7 @@ constexpr auto least_patience = 5000ms;
 constexpr const char* named_devices = "/machine/peripheral";
 constexpr const char* unnamed_devices = "/machine/peripheral-anon";
 
-struct Arguments {
+struct ReplugArguments {
     std::string socket;
     Typed qmp;
     Typed domain;
@@ -146,7 +146,7 @@ void replace(const Monitor& monitor, const Plugged& old, const std::string& sock
     plug(monitor, device, "; the machine has no adapter now, so mend that and " + again);
 }
 
-void replug(const Arguments& typed) {
+void replug(const ReplugArguments& typed) {
     if (!typed.qmp && !typed.domain)
         throw std::invalid_argument("name the machine with --qmp or --domain");
     const auto patience = std::chrono::ceil<std::chrono::milliseconds>(std::chrono::nanoseconds(
@@ -176,7 +176,7 @@ void replug(const Arguments& typed) {
 void describe_replug(Command program) {
     Command command =
         program.add("replug", "Plug a virtual machine's adapter in again after a server restart");
-    Arguments& typed = command.runs(replug);
+    ReplugArguments& typed = command.runs(replug);
     command.option("SOCKET", "", typed.socket, "The adapter's vfio-user socket").required();
     const Option qmp =
         command.option("--qmp", "ADDR", typed.qmp, "The machine's QMP socket: a path or HOST:PORT");

@@ -162,8 +162,8 @@ ibv_cq* next_event(ibv_comp_channel* channel, Where where) {
     return cq;
 }
 
-u32 bind(ibv_qp* qp, ibv_mw* window, const ibv_mw_bind_info& info, ibv_wc_status status,
-         Where where) {
+u32 bind_window(ibv_qp* qp, ibv_mw* window, const ibv_mw_bind_info& info, ibv_wc_status status,
+                Where where) {
     if (window->type == IBV_MW_TYPE_1) {
         ibv_mw_bind request{.send_flags = IBV_SEND_SIGNALED, .bind_info = info};
         EXPECT_THAT(ibv_bind_mw(qp, window, &request), ==, 0, where);

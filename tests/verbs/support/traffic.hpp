@@ -79,8 +79,8 @@ void expect_empty(ibv_cq* cq, Where where = Where::current());
 ibv_cq* next_event(ibv_comp_channel* channel, Where where = Where::current());
 
 /// Type 1 or 2, as the window is. Returns its new key.
-u32 bind(ibv_qp* qp, ibv_mw* window, const ibv_mw_bind_info& info,
-         ibv_wc_status status = IBV_WC_SUCCESS, Where where = Where::current());
+u32 bind_window(ibv_qp* qp, ibv_mw* window, const ibv_mw_bind_info& info,
+                ibv_wc_status status = IBV_WC_SUCCESS, Where where = Where::current());
 
 /// `from` sends to `to`. Each has one CQ, which is the given one or else its own.
 struct Link {

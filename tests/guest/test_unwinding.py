@@ -11,9 +11,10 @@ VERBS = "verbs_unwind_from_each_failure"
 START = {"pci": "probe_unwinds_from_each_failure", "soft": "link_add_unwinds_from_each_failure"}
 
 
-@pytest.mark.lab("--kernel debug", "--kernel debug --adapter soft")
+@pytest.mark.lab(full=["--kernel debug", "--kernel debug --adapter soft"])
 def test_start_and_every_create_verb_unwind(lab):
     adapter = lab[1].adapter
+    lab.reusable = False  # the process that lingers holds a context
     starts = lab[1].start(verbs_check.command(START[adapter]))
     # Linux 6.12's ib_core never lets go of a task whose open has failed. That task outlives the scan, so that
     # kmemleak reports only what else has leaked.
