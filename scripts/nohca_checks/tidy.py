@@ -20,6 +20,8 @@ PASSED = CACHE / "clang-tidy"
 PROGRAM = "clang-tidy-22"
 # Options that only g++ knows are not faults of the code.
 CLANG_TIDY = [PROGRAM, "--quiet", "--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-error"]
+# This clang cannot evaluate fmt 10's check of format strings. g++ does that check.
+CLANG_TIDY += ["--extra-arg=-DFMT_CONSTEVAL="]
 # This check sees only the file that clang-tidy is given, so it needs a run of its own for a file within a unit.
 UNUSED_USING = "--checks=-*,misc-unused-using-decls"
 USING_DECLARATION = re.compile(r"^ *using (?!namespace|enum)[\w:]+;", re.MULTILINE)

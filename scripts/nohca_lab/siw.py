@@ -16,6 +16,7 @@ def module(kernel: Kernel) -> Path:
 
     def build(path: Path) -> None:
         say("building siw (once: about a minute)")
-        run_logged("building siw", ["sh", RECIPE, kernel.headers, linux_source.archive()], cache.CACHE / "siw.log", path)
+        command: Command = ["sh", RECIPE, kernel.headers, linux_source.archive()]
+        run_logged("building siw", command, cache.CACHE / "siw.log", path)
 
     return cache.entry("siw", [RECIPE.read_text(), *kernel.identity], build) / "siw.ko"

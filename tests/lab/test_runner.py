@@ -39,7 +39,8 @@ def test_a_failure_stops_only_what_needs_it_and_names_its_command(tmp_path, caps
     Runner(tmp_path, 1).run(jobs)
     assert "no compiler" in capsys.readouterr().out
     assert results.summary([job.results[0] for job in jobs]).splitlines() == [
-        "FAILED: build", "    sh -ec 'echo no compiler; exit 1'", "FAILED: test", "    sh -ec true", "1 passed, 2 failed"]
+        "FAILED: build", "    sh -ec 'echo no compiler; exit 1'", "FAILED: test", "    sh -ec true",
+        "1 passed, 2 failed"]
 
 
 @pytest.mark.parametrize("script, expected", [

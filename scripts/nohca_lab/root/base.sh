@@ -10,6 +10,10 @@ deb $mirror trixie-backports main
 END
 printf 'force-unsafe-io\npath-exclude=/usr/share/locale/*\npath-exclude=/usr/share/man/*/*\n' \
 	>/etc/dpkg/dpkg.cfg.d/lab
+# Drivers for hardware that no guest has are most of what depmod would read.
+for part in sound drivers/gpu drivers/media drivers/iio drivers/usb drivers/net/wireless drivers/net/ethernet; do
+	echo "path-exclude=*/lib/modules/*/kernel/$part/*"
+done >>/etc/dpkg/dpkg.cfg.d/lab
 apt-get update -q
 
 # QEMU has a vfio-user client since 10.1, and brings the backported libelf with it.

@@ -10,8 +10,8 @@ install_packages -t trixie-backports libelf-dev libdw-dev libdebuginfod1t64
 # shellcheck disable=SC2046
 install_packages $(kernel_packages 6.1 bookworm) $(kernel_packages latest trixie-backports) \
 	g++-12 git clang-format clang-tidy-22 mypy flake8 python3-pytest shellcheck sparse spin gdb valgrind strace \
-	clang libclang-rt-dev llvm kexec-tools iperf3 gnuplot-nox python3-scapy tshark tcpdump python3-pyverbs \
-	iputils-ping ethtool pciutils psmisc e2fsprogs jq less \
+	clang libclang-rt-dev libclang-rt-22-dev llvm kexec-tools iperf3 gnuplot-nox \
+	python3-scapy tshark tcpdump python3-pyverbs iputils-ping ethtool pciutils psmisc e2fsprogs jq less \
 	nvme-cli fio nfs-kernel-server nfs-common open-iscsi targetcli-fb \
 	ucx-utils libfabric-bin qperf openmpi-bin libopenmpi-dev \
 	bc bison flex libssl-dev zstd lz4 rsync
