@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import cache, linux_source
 from .kernels import Kernel
-from .report import LabError, run_logged, say
+from .report import Command, LabError, run_logged, say
 
 RECIPE = cache.PACKAGE / "root" / "build-siw.sh"
 
