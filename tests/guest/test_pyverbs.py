@@ -18,7 +18,7 @@ UNPACKED = CHECKOUT / "build" / "pyverbs"
 RUNNER = Path(__file__).with_name("pyverbs_runner.py")
 FEWEST_PASSES = {"pci": 131, "soft": 120}
 
-pytestmark = pytest.mark.lab("--guests 1", "--guests 1 --adapter soft")
+pytestmark = pytest.mark.lab("--guests 1", full=["--guests 1 --adapter soft"])
 
 
 def unpack():

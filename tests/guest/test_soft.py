@@ -15,6 +15,7 @@ on_the_debug_kernel = pytest.mark.lab("--kernel debug --adapter soft")
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 ADDRESSES = {"a": ("198.51.100.1", "2001:db8:1::1"), "b": ("198.51.100.2", "2001:db8:1::2")}
 ROCE_PORT = f"{4791:04X}"
+REMOVALS = ["ip netns delete a", "ip -n a link delete wire", "rdma link delete a0"]
 
 
 @pytest.fixture
@@ -173,8 +174,7 @@ def test_rxe_on_the_port_is_named(lab):
     node.run("rdma link delete rxe0; rmmod rdma_rxe; lab-setup-adapter")
 
 
-@on_the_debug_kernel
-@pytest.mark.parametrize("removal", ["rdma link delete a0", "ip -n a link delete wire", "ip netns delete a"])
+@pytest.mark.parametrize("removal", REMOVALS)
 def test_removal_finishes_under_traffic(node, removal):
     cable(node)
     equip(node, "a", "wire")
@@ -190,6 +190,12 @@ def test_removal_finishes_under_traffic(node, removal):
     node.run(removal, timeout=60)
     node.wait_for("[ ! -e /sys/class/infiniband/a0 ] && ! pgrep -x nohca/a0", timeout=60)
     assert target.status is None  # it still has its QP and its region
+
+
+@on_the_debug_kernel
+@pytest.mark.parametrize("removal", [REMOVALS[0], *(pytest.param(way, marks=pytest.mark.full) for way in REMOVALS[1:])])
+def test_removal_under_traffic_passes_the_kernels_checkers(node, removal):
+    test_removal_finishes_under_traffic(node, removal)
 
 
 @on_the_debug_kernel
