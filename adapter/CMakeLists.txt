@@ -25,6 +25,8 @@ add_library(adapter OBJECT
   uplink/link.cpp uplink/stream_link.cpp uplink/tap_link.cpp uplink/uplinks.cpp vfio/endpoint.cpp)
 target_link_libraries(adapter PUBLIC pci-function fabric firmware PkgConfig::adapter_needs)
 set_target_properties(adapter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# In Debian 12, the kernel's <linux/sched/types.h> clashes with the C library's <sched.h>.
+set_source_files_properties(os/scheduler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The data path is inlined at link time, Board::map above all. The rest would only slow the link.
 set_target_properties(fabric PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
