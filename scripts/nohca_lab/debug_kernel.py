@@ -20,7 +20,7 @@ def tree() -> Path:
     wanted = sorted({line for fragment in FRAGMENTS for line in settings(fragment)})
 
     def build(path: Path) -> None:
-        say("building the debug kernel (once: about 10 minutes on two cores)")
+        say("building the debug kernel (once: 10 to 20 minutes on two cores)")
         (path / "wanted.config").write_text("\n".join(wanted) + "\n")
         command: Command = ["nice", "sh", RECIPE, linux_source.archive()]
         run_logged("building the debug kernel", command, cache.CACHE / "debug-kernel.log", path)

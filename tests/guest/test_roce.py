@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """RoCEv2 between two guests: nohca with nohca, and nohca with rxe in both roles.
 
-With NOHCA_FULL=1 in the environment, rxe and the kernel board too move 16 MiB for every opcode and MTU,
-which takes many minutes.
+With NOHCA_FULL=1 in the environment, the `large` cases of rxe and the kernel board too move 16 MiB for every
+opcode and MTU, which takes many minutes.
 """
 
 import json
