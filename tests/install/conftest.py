@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Fixtures of `make test-install`."""
 
-import functools
 import shutil
 import subprocess
 import tempfile
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 from machine import Machine
 from manual import shown
-from nohca_lab.cache import BUILD, CACHE, CHECKOUT
+from nohca_lab.cache import BUILD, CACHE, CHECKOUT, locked
 
 
 @pytest.fixture
@@ -22,16 +21,18 @@ def handover():
         yield Path(directory)
 
 
-@functools.cache
-def build_packages(suite):
-    """This fails at any error or warning of lintian."""
-    subprocess.run(f"{shown('Packages')[0].strip()} RELEASES={suite}", shell=True, cwd=CHECKOUT, check=True)
-    return BUILD / "deb" / suite
-
-
 @pytest.fixture
 def packages(handover):
-    return lambda suite: shutil.copytree(build_packages(suite), handover / suite)
+    def build(suite):
+        """This fails at any error or warning of lintian."""
+        # RDMA_CORE is for the test of the newest rdma-core. A package needs its own release's.
+        command = f"unset RDMA_CORE; {shown('Packages')[0].strip()} RELEASES={suite}"
+        # A job beside this one may build into the same directory.
+        with locked(BUILD / f"deb-{suite}"):
+            subprocess.run(command, shell=True, cwd=CHECKOUT, check=True)
+            return shutil.copytree(BUILD / "deb" / suite, handover / suite)
+
+    return build
 
 
 @pytest.fixture
