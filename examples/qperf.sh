@@ -5,7 +5,9 @@
 . "$(dirname "$0")/lib/recipe.sh"
 
 server() {
-	qperf &
+	undo rm -f /tmp/listen-early.so
+	cc -shared -fPIC -o /tmp/listen-early.so "$(dirname "$0")/qperf/listen-early.cpp"
+	LD_PRELOAD=/tmp/listen-early.so qperf &
 	undo stop $!
 	await has_started $! 19765
 }
