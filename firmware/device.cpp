@@ -155,6 +155,10 @@ bool Device::run_command() {
 
     if (adapter_->faults.any() && ignores(request.opcode)) [[unlikely]]
         return false;
+    // A card completes a UD or UC send long before the next system call reaches it, and programs
+    // rely on that: a CQ must not shrink while such sends still wait for their turn.
+    if (request.opcode == hw::Opcode::resize_cq)
+        adapter_->scheduler.run(identity_.polls ? watch_ : Watch{});
     hw::Answer answer{.tag = request.tag};
     adapter_->counters.add(Counter::commands);
     execute(*adapter_, request, answer);

@@ -109,7 +109,7 @@ void* Board::allocate(size_t bytes) {
         sim::complain("firmware allocated memory on the data path");
     // The kernel board drops its lock while it allocates, so the data path goes on meanwhile.
     const bool allowed = std::exchange(self.may_allocate_, false);
-    if (allowed)
+    if (allowed && self.runs_while_allocating)
         self.run_data_path();
     self.may_allocate_ = allowed;
     if (!self.world_.allocation_succeeds())

@@ -25,6 +25,7 @@ public:
     bool paused = false;         ///< as by SIGSTOP; what is sent to it meanwhile is lost
     bool holds_commands = false; ///< the data path and the heartbeat go on
     bool loses_interrupts = false;
+    bool runs_while_allocating = true; ///< as the kernel board may; the PCI board never does
     /// Sees each command before the adapter hears of it, and may change it.
     std::function<void(hw::Request&)> on_command;
     /// Runs once a command has its answer, before the driver reads that.

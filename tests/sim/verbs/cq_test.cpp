@@ -217,6 +217,17 @@ TEST_P(UserCqs, ResizeRefusesLessThanIsQueuedAndKeepsTheArming) {
     expect_completions(cq, run_of(0, 5));
 }
 
+TEST_P(UserCqs, ResizeDoesNotOvertakeWorkThatCompletesAtOnce) {
+    Cq& cq = a.create_cq({.entries = 7});
+    const auto [client, server] =
+        connect(a, {.type = QpType::uc, .send_cq = &cq}, b, {.type = QpType::uc});
+    a.host().adapter().runs_while_allocating = false;
+    for (u64 id = 0; id < 6; ++id)
+        client.post(write(id));
+    EXPECT_REFUSED(EINVAL, cq.resize(1));
+    expect_completions(cq, run_of(0, 6));
+}
+
 TEST_P(UserCqs, TimestampsTellTheTimeOfCompletion) {
     Cq& cq = a.create_cq({.flags = hw::CqFlag::timestamps});
     const auto [client, server] = connect(a, {.send_cq = &cq}, b, {});
