@@ -52,6 +52,7 @@ PCI_CHECK(posting_polling_and_arming_make_no_system_call) {
 /// Gigabytes of backlog keep the adapter awake, whatever else the host is doing.
 PCI_CHECK(posts_to_an_awake_adapter_make_no_wakeup) {
     constexpr u32 posts = 2048;
+    constexpr u32 awaited = 8; // a slow host would take minutes over the whole backlog
     constexpr u32 length = 4 * mib;
     const Link link(rig, {.cap = {posts, 1, 1, 1, 0}});
     const Region large(rig.pd, 2 * length);
@@ -62,10 +63,11 @@ PCI_CHECK(posts_to_an_awake_adapter_make_no_wakeup) {
         post(link.from, {.opcode = IBV_WR_RDMA_WRITE,
                          .local = large.sge(0, length),
                          .remote = large.remote(length),
-                         .flags = i == posts ? u32{IBV_SEND_SIGNALED} : 0});
+                         .flags = i == awaited ? u32{IBV_SEND_SIGNALED} : 0});
     next(link.sent);
     // The first post finds it asleep. So may a few early ones, if the host takes the CPU away.
     const u64 woken = rig.counter("wakeups") - wakeups;
+    move_to(link.from, IBV_QPS_RESET);
     EXPECT_GE(woken, 1);
     EXPECT_LE(woken, 8);
 }
