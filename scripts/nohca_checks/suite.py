@@ -70,7 +70,7 @@ def _ctest(tier: str) -> Job:
     ctest = ["ctest", "--test-dir", str(builds.USER.relative_to(CHECKOUT)), "--output-on-failure"]
     report = OUTPUT / "host-tests.xml"
     options = [f"-j{os.cpu_count()}", "--timeout", str(CTEST_TIMEOUT_SECONDS), "--output-junit", str(report)]
-    options += ["--label-exclude", "slow"] * (tier == "quick")
+    options += {"quick": ["--label-exclude", "slow|full"], "default": ["--label-exclude", "full"], "full": []}[tier]
     return Job("host tests", _in_lab(ctest + options), [USER_SPACE], lambda _: read_junit(report, repeat))
 
 

@@ -9,8 +9,6 @@ import time
 import verbs_check
 from nohca_lab.cache import CHECKOUT
 
-# Padding keeps nvme-rdma's small buffers in separate cache lines; else DMA debugging prints a stack for each.
-OPTIONS = "--kernel debug --separate --hot-plug --append slab_debug=ZP,kmalloc-16 --append rcupdate.rcu_expedited=1"
 PATIENCE = 120
 NQN = "nqn.2014-08.org.example:disk0"
 DRIVER, SLOT = "/sys/bus/pci/drivers/nohca", "0000:01:00.0"

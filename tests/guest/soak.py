@@ -10,6 +10,7 @@ import time
 
 import outages
 from harness import Lab
+from verbs_check import DEBUG_PCI
 
 PROMISED_SECONDS = 10
 FAULTS_PER_LEAK_SCAN = 100
@@ -22,7 +23,7 @@ def main():
     arguments = parser.parse_args()
     chance = random.Random(arguments.seed)
     times, deck = {}, []
-    with Lab(outages.OPTIONS) as lab:
+    with Lab(DEBUG_PCI) as lab:
         # kmemleak's own periodic scan would take the only CPU in the middle of a timed recovery.
         lab.run("echo scan=off >/sys/kernel/debug/kmemleak")
         victim = outages.Victim(lab)

@@ -56,7 +56,7 @@ def check_load(output):
     assert "READ:" in output and "WRITE:" in output
 
 
-@pytest.mark.lab(PCI, DEBUG, SOFT, full=[WITH_RXE, IOMMU])
+@pytest.mark.lab(PCI, SOFT, full=[DEBUG, WITH_RXE, IOMMU])
 def test_nvme_data_is_intact(lab):
     _, client = verify_disk(lab, "nvme-fio.sh")
     assert f"I/O queues: {2 * lab.cluster.options.cpus + 1}\n" in client

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harness import perftest_result
-from verbs_check import LATEST_MIXED, OLDEST_WITH_RXE, ONE_CPU
+from verbs_check import DEBUG_PCI, LATEST_MIXED, OLDEST_WITH_RXE, ONE_CPU
 
 MODES = pytest.mark.parametrize("mode", ["", "--events"], ids=["polling", "events"])
 
@@ -43,8 +43,8 @@ def test_pingpong_data_is_intact(lab, mode):
         assert "invalid data" not in side.stdout
 
 
-@pytest.mark.lab("--kernel debug", "--kernel debug --adapter soft", LATEST_MIXED, OLDEST_WITH_RXE,
-                 full=["--kernel 6.1", "--kernel latest"])
+@pytest.mark.lab(DEBUG_PCI, LATEST_MIXED, OLDEST_WITH_RXE,
+                 full=["--kernel debug --adapter soft", "--kernel 6.1", "--kernel latest"])
 @MODES
 def test_pingpong_data_is_intact_on_other_kernels(lab, mode):
     test_pingpong_data_is_intact(lab, mode)
@@ -58,7 +58,7 @@ def test_perftest(lab, program, size):
     assert perftest_result(client)["#iterations"] == 200
 
 
-@pytest.mark.lab("--kernel debug")
+@pytest.mark.lab("", full=[DEBUG_PCI])
 def test_module_reloads_after_traffic(lab):
     for _ in range(2):
         lab.pair("ib_write_bw -F --iters 50")

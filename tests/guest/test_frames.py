@@ -95,7 +95,7 @@ def statistics(node):
     return {name: int(value) for name, value in re.findall(r"(\w+): (\d+)", node.run("ethtool -S eth0").stdout)}
 
 
-@pytest.mark.lab("", "--kernel debug", full=["--kernel 6.1", "--kernel latest"])
+@pytest.mark.lab("", verbs_check.DEBUG_PCI, full=["--kernel 6.1", "--kernel latest"])
 @pytest.mark.parametrize("family", ["ipv4", "ipv6"])
 def test_netdev_segments_tcp_and_the_peer_kernel_accepts_it(lab, family):
     """With the receiver's offload off, its own kernel checks every checksum."""

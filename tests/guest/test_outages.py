@@ -11,7 +11,7 @@ from nohca_lab.cache import BUILD
 from outages import endure, monitor, release
 
 
-@pytest.mark.lab(outages.OPTIONS)
+@pytest.mark.lab(verbs_check.DEBUG_PCI)
 def test_each_outage_fails_cleanly_and_data_survives(lab):
     victim = outages.Victim(lab)
     for name in outages.OUTAGES:

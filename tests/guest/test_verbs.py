@@ -34,7 +34,7 @@ def test_threads(lab, name):
     verbs_check.run(lab[1], name)
 
 
-@pytest.mark.lab(*ONE_CPU)
+@pytest.mark.lab(full=ONE_CPU)
 def test_16384_connected_qps_all_carry_traffic(lab):
     verbs_check.run(lab[1], "crowd_of_qps_all_carry_traffic", timeout=900)
 

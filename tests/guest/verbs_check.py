@@ -12,6 +12,9 @@ from nohca_lab.cache import CHECKOUT
 ONE_CPU = ["", "--adapter soft"]
 TWO_CPUS = ["--guests 1 --cpus 2", "--guests 1 --cpus 2 --adapter soft"]
 LATEST_MIXED = "--kernel latest --adapter soft,pci"
+# The PCI adapter on the debug kernel, whose boot and leak scan take two minutes: one set serves the outages too.
+# Padding keeps nvme-rdma's small buffers in separate cache lines; else DMA debugging prints a stack for each.
+DEBUG_PCI = "--kernel debug --separate --hot-plug --append slab_debug=ZP,kmalloc-16 --append rcupdate.rcu_expedited=1"
 # In these, guest 2 has rxe.
 WITH_RXE = "--adapter pci,rxe"
 OLDEST_WITH_RXE = "--kernel 6.1 --adapter soft,rxe"

@@ -89,6 +89,6 @@ def test_the_plan_gives_each_test_to_one_job_and_each_boot_its_kernel(tmp_path):
 
     quick, default, full = map(plan, suite.TIERS)
     assert set(quick) == {"guests default", "guests adapter,soft"} and set(quick) < set(default) < set(full)
-    assert full["guests kernel,debug"]["kernels"] == ["debug"]
+    assert full["guests kernel,debug,adapter,soft"]["kernels"] == ["debug"]
     tests = [test for group in full.values() for test in group["tests"]]
     assert len(tests) == len(set(tests)) > 20

@@ -33,9 +33,10 @@ target_link_libraries(nohca-sim PRIVATE sim-asan)
 target_compile_options(nohca-sim PRIVATE -Og)
 compile_by_directory(nohca-sim)
 add_test(NAME sim.seeds.quick COMMAND nohca-sim 1 200)
-add_test(NAME sim.seeds.low COMMAND nohca-sim 201 1100)
-add_test(NAME sim.seeds.high COMMAND nohca-sim 1101 2000)
-set_tests_properties(sim.crowds sim.seeds.low sim.seeds.high PROPERTIES LABELS slow)
+add_test(NAME sim.seeds.low COMMAND nohca-sim 201 500)
+add_test(NAME sim.seeds.high COMMAND nohca-sim 501 2000)
+set_tests_properties(sim.crowds sim.seeds.low PROPERTIES LABELS slow)
+set_tests_properties(sim.seeds.high PROPERTIES LABELS full)
 
 # Only the main thread enters the driver core, so TSan can do with the plain one.
 add_library(sim-core STATIC ${core})
