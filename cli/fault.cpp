@@ -27,6 +27,7 @@ constexpr const char* faults_help = R"(Faults:
   mailbox-timeout [N]  fall silent at the Nth command about a PD, key or queue (default: 1)
   fatal [N]            fail the device at the Nth send request (default: at once)
   shuffle [TIME]       be as late and as strict as a card may be (default: by up to 2ms)
+  slow-paging [TIME]   make each page fault of an on-demand region slower (default: by 10ms)
 Packets are RoCE packets, on their way in and on their way out.)";
 
 struct FaultCommand {

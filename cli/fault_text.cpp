@@ -98,6 +98,9 @@ hw::Fault parse_fault(const FaultArguments& arguments) {
         fault.amount = values::parse_time(name, needed("10ms"), hw::longest_delay);
         fault.odds = values::parse_odds("--odds", arguments.odds.value_or("100%"));
         break;
+    case slow_paging:
+        fault.amount = values::parse_time(name, value.value_or("10ms"), hw::longest_delay);
+        break;
     case rate:
         fault.amount = values::parse_rate(name, needed("100Mbit"), hw::lowest_rate);
         break;
@@ -160,7 +163,7 @@ std::string fault_text(const hw::Fault& fault) {
         add({values::time_text(fault.amount), "--odds", values::odds_text(odds)});
     else if (has_odds(fault.kind))
         add({values::odds_text(odds)});
-    else if (fault.kind == shuffle)
+    else if (fault.kind == shuffle || fault.kind == slow_paging)
         add({values::time_text(fault.amount)});
     else if (fault.kind == rate)
         add({values::rate_text(fault.amount)});

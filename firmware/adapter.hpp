@@ -15,8 +15,10 @@ namespace nohca::firmware {
 
 /// Members come after what they refer to, so that they are destroyed before it.
 struct Adapter : Diversions, Resources {
-    Adapter(Board& on, const Identity& who, bool link_up, u32 doorbell_shift)
-        : Resources(on, *this, who.mac, link_up, (hw::doorbell_bar_size >> doorbell_shift) - 1),
+    Adapter(Board& on, const Identity& who, bool link_up, u32 doorbell_shift,
+            hw::DmaAddress control_block)
+        : Resources(on, *this, who.mac, link_up, (hw::doorbell_bar_size >> doorbell_shift) - 1,
+                    control_block + offsetof(hw::ControlBlock, walks)),
           identity(who), page_shift(doorbell_shift) {}
 
     /// Tells the host if that changes the link's state.
@@ -27,8 +29,8 @@ struct Adapter : Diversions, Resources {
             events.raise(port_event, hw::EventType::port_changed);
     }
 
-    Time next_shuffle_deadline() const {
-        return std::min(shuffle_timers.earliest(), cq_services.holds.earliest());
+    Time next_alarm() const {
+        return std::min(run_list.next_alarm(), cq_services.holds.earliest());
     }
 
     u64 counter(Counter which) const;

@@ -52,6 +52,7 @@ CommandResult<hw::DeviceInfo> run(Adapter& adapter, const hw::QueryDevice&) {
                 .max_vectors = hw::max_vectors,
                 .max_interface_mtu = limits::interface_mtu,
                 .max_rules = limits::rules,
+                .max_tags = hw::max_tags,
             },
     };
 }
@@ -116,6 +117,8 @@ CommandResult<> run(Adapter& adapter, const hw::DestroyPd& command) {
 
 CommandResult<Le<hw::Key>> run(Adapter& adapter, const hw::CreateKey& command, Heap heap) {
     Pd* pd = NOHCA_TRY(adapter.pds.named(command.pd));
+    if (command.on_demand != 0)
+        NOHCA_TRY(adapter.held_datagrams.prepare(heap));
     return NOHCA_TRY(adapter.keys.create(heap, pd, command));
 }
 
@@ -129,9 +132,22 @@ CommandResult<> run(Adapter& adapter, const hw::DestroyKey& command) {
 
 CommandResult<> run(Adapter& adapter, const hw::ReplaceRegion& command, Heap heap) {
     Pd* pd = NOHCA_TRY(adapter.pds.named(command.region.pd));
+    if (command.region.on_demand != 0)
+        NOHCA_TRY(adapter.held_datagrams.prepare(heap));
     PageMap pages = NOHCA_TRY(adapter.keys.pages_for(heap, *pd, command.region));
     adapter.late_write.finish();
     return adapter.keys.replace(command.key, pd, command.region, std::move(pages));
+}
+
+CommandResult<hw::PageFault> run(Adapter& adapter, const hw::QueryPageFault& command) {
+    const Qp* qp = adapter.qps.find(raw(command.qp.get()));
+    return qp ? qp->paging.reported() : hw::PageFault{};
+}
+
+CommandResult<> run(Adapter& adapter, const hw::ResumeQp& command) {
+    if (Qp* qp = adapter.qps.find(raw(command.qp.get())))
+        qp->resume(command);
+    return {};
 }
 
 // Completion queues
@@ -145,7 +161,7 @@ CommandResult<PageMap> load_ring(Adapter& adapter, Heap heap, const auto& comman
 
 CommandResult<Le<hw::CqNum>> run(Adapter& adapter, const hw::CreateCq& command, Heap heap) {
     Context* context = NOHCA_TRY(adapter.contexts.named(command.context));
-    if (!Flags<hw::CqFlag>{hw::CqFlag::timestamps, hw::CqFlag::payload_in_entry}.has(command.flags))
+    if (!hw::known_cq_flags.has(command.flags))
         return refuse(hw::Status::unsupported, Detail::flags);
     if (!adapter.events.has_queue(command.vector))
         return bad_argument(Detail::attribute);
@@ -178,23 +194,28 @@ CommandResult<Le<hw::SrqNum>> run(Adapter& adapter, const hw::CreateSrq& command
     Pd* pd = NOHCA_TRY(adapter.pds.named(command.pd));
     Pd* domain = nullptr;
     Cq* cq = nullptr;
-    if (command.xrc_domain != hw::PdNum::none) {
+    if (command.xrc_domain != hw::PdNum::none)
         domain = NOHCA_TRY(adapter.pds.named(command.xrc_domain));
+    if (command.max_tags > (domain ? 0 : hw::max_tags))
+        return bad_argument(Detail::size);
+    if (domain || command.max_tags != 0) {
         cq = NOHCA_TRY(adapter.cqs.named(command.cq));
-        if (cq->context() != pd->context.get() || !domain->context->is_kernel())
+        if (cq->context() != pd->context.get() || (domain && !domain->context->is_kernel()))
             return refuse(hw::Status::not_permitted, Detail::other_context);
     }
+    auto tags = NOHCA_TRY(Array<TagList::Entry>::create(command.max_tags, heap));
     PageMap memory = NOHCA_TRY(load_ring<ReceiveQueue>(adapter, heap, command));
     Srq* srq = NOHCA_TRY(adapter.srqs.add(heap, adapter.board, adapter.events, pd,
                                           std::move(memory), command.shape));
-    srq->xrc.domain.reset(domain);
-    srq->xrc.cq.reset(cq);
-    srq->xrc.owner = command.owner;
+    srq->xrc_domain.reset(domain);
+    srq->cq.reset(cq);
+    srq->owner = command.owner;
+    srq->tags.furnish(std::move(tags));
     return hw::SrqNum{srq->number};
 }
 
 CommandResult<> run(Adapter& adapter, const hw::DestroySrq& command) {
-    // The host is about to clean the CQ of an XRC SRQ.
+    // The host is about to clean the SRQ's own CQ.
     adapter.cq_services.end_holds();
     return adapter.srqs.erase(*NOHCA_TRY(adapter.srqs.named(command.srq)));
 }
@@ -216,11 +237,20 @@ CommandResult<le32> run(Adapter& adapter, const hw::QuerySrq& command) {
 
 CommandResult<> check_type(const Adapter& adapter, hw::QpType type, const Context& context) {
     const bool ethernet = type == hw::QpType::ethernet && adapter.identity.ethernet;
-    if (!hw::is_connected(type) && !hw::is_datagram(type) && !ethernet)
+    if (!hw::is_connected(type) && !hw::is_datagram(type) && !ethernet &&
+        type != hw::QpType::tag_list)
         return refuse(hw::Status::unsupported, Detail::attribute);
     if ((type == hw::QpType::gsi || type == hw::QpType::xrc_receive) && !context.is_kernel())
         return refuse(hw::Status::not_permitted, Detail::kernel_only);
     return {};
+}
+
+/// See hw/tags.hpp.
+bool fits_tags(const hw::CreateQp& command, bool has_tags) {
+    if (command.type == hw::QpType::tag_list || !has_tags)
+        return has_tags == (command.type == hw::QpType::tag_list);
+    return command.type == hw::QpType::rc && command.send.depth == hw::rendezvous_ring.depth &&
+           command.send.stride == hw::rendezvous_ring.stride;
 }
 
 CommandResult<Le<hw::QpNum>> run(Adapter& adapter, const hw::CreateQp& command, Heap heap) {
@@ -247,9 +277,13 @@ CommandResult<Le<hw::QpNum>> run(Adapter& adapter, const hw::CreateQp& command, 
         (receives && (parts.srq || !ReceiveQueue::is_shape(command.receive))))
         return bad_argument(Detail::size);
 
+    const bool has_tags = parts.srq && parts.srq->tags.exists();
+    if (!fits_tags(command, has_tags))
+        return bad_argument(Detail::attribute);
+
     u32 receive_stride = receives ? command.receive.stride.get() : 0;
     if (parts.srq)
-        receive_stride = parts.srq->stride();
+        receive_stride = std::max(parts.srq->stride(), hw::receive_stride(has_tags ? 1 : 0));
     if (xrc_target)
         receive_stride = hw::receive_stride(hw::max_sges);
     parts.memory = NOHCA_TRY(load_rings(adapter.board, heap, command.memory,
@@ -426,11 +460,11 @@ void execute(Adapter& adapter, Heap heap, const hw::Request& request, hw::Answer
     using namespace hw;
     run_one_of<QueryDevice, QueryClock, QueryCounters, CreateEq, QueryPort, SetPort, SetGid,
                CreateContext, DestroyContext, CreatePd, DestroyPd, CreateKey, DestroyKey,
-               ReplaceRegion, CreateCq, DestroyCq, ResizeCq, ModerateCq, CreateSrq, DestroySrq,
-               ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp, QueryQp, AttachMulticast,
-               DetachMulticast, CreateRule, DestroyRule, SpreadQp, StripVlan, SetCreator,
-               QueryIncident, ReportIncident, ListQp, SetFault, ClearFault, QueryFault>(
-        adapter, heap, request, answer);
+               ReplaceRegion, QueryPageFault, ResumeQp, CreateCq, DestroyCq, ResizeCq, ModerateCq,
+               CreateSrq, DestroySrq, ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp,
+               QueryQp, AttachMulticast, DetachMulticast, CreateRule, DestroyRule, SpreadQp,
+               StripVlan, SetCreator, QueryIncident, ReportIncident, ListQp, SetFault, ClearFault,
+               QueryFault>(adapter, heap, request, answer);
 }
 
 u64 Adapter::counter(Counter which) const {

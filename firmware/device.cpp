@@ -85,7 +85,9 @@ void Device::start() {
     if (lease_ == 0 || page_shift < hw::min_page_shift || page_shift > max_doorbell_shift)
         return;
     const Heap heap(board_);
-    adapter_ = heap.create<Adapter>(board_, identity_, link_up_, page_shift).value_or(nullptr);
+    adapter_ = heap.create<Adapter>(board_, identity_, link_up_, page_shift,
+                                    hw::DmaAddress{control_block_})
+                   .value_or(nullptr);
     if (!adapter_ || !adapter_->contexts.add_as(heap, raw(hw::ContextNum::kernel)))
         return;
 
@@ -165,7 +167,10 @@ bool Device::run_command(bool in_caller) {
         return false;
     hw::Answer answer{.tag = request.tag};
     adapter_->counters.add(Counter::commands);
-    execute(*adapter_, Heap(board_), request, answer);
+    {
+        const Walks::Round round(adapter_->walks);
+        execute(*adapter_, Heap(board_), request, answer);
+    }
 
     auto* place =
         in_control_block<hw::Answer>(offsetof(ControlBlock, answers) + slot * sizeof(answer));
@@ -214,10 +219,9 @@ void Device::run_timers(Time now) {
         Budget budget;
         adapter.packet_faults.run(budget);
     }
-    if (now >= adapter.next_shuffle_deadline()) [[unlikely]] {
+    if (now >= adapter.next_alarm()) [[unlikely]] {
         adapter.cq_services.end_holds(now);
-        while (Shuffle* shuffle = adapter.shuffle_timers.take_expired(now))
-            shuffle->timer_expired();
+        adapter.run_list.ring_alarms(now);
     }
     for (Budget budget; !budget.used_up(); budget.spend(cost::timer)) {
         Requester* requester = adapter.retry_timers.take_expired(now);
@@ -235,6 +239,7 @@ Activity Device::poll(Budget& budget) {
     if (!holds_lease())
         return Activity::asleep;
     Adapter& adapter = *adapter_;
+    const Walks::Round round(adapter.walks);
     run_timers(board_.now());
     const Activity activity = adapter.scheduler.run({adapter.scratch, budget}, watch_);
 
@@ -268,16 +273,21 @@ Time Device::next_deadline() const {
     return std::min({heartbeat_due_, adapter_->retry_timers.earliest(),
                      adapter_->cq_services.moderation_timers.earliest(),
                      adapter_->events.retry_at(), adapter_->packet_faults.next_deadline(),
-                     adapter_->next_shuffle_deadline()});
+                     adapter_->next_alarm()});
 }
 
 u32 Device::receive(const Burst& burst, Budget& budget) {
-    return holds_lease() ? dispatch::receive(*adapter_, burst, budget) : burst.packets;
+    if (!holds_lease())
+        return burst.packets;
+    const Walks::Round round(adapter_->walks);
+    return dispatch::receive(*adapter_, burst, budget);
 }
 
 void Device::receive_frame(ConstBytes frame, Budget& budget) {
-    if (holds_lease())
-        dispatch::receive_frame(*adapter_, frame, budget);
+    if (!holds_lease())
+        return;
+    const Walks::Round round(adapter_->walks);
+    dispatch::receive_frame(*adapter_, frame, budget);
 }
 
 void Device::hear_from_peer(hw::QpNum sender, const hw::Incident& incident) {

@@ -109,6 +109,35 @@ int nohca_pin(nohca_host*, uint64_t address, uint64_t length, bool writable,
     return 0;
 }
 
+// The simulator has the cases for dma-bufs and for paging.
+
+int nohca_pin_dmabuf(nohca_host*, int, uint64_t, uint64_t, bool, nohca_pinned**) {
+    return -nohca::raw(nohca::Errno::unsupported);
+}
+
+bool nohca_can_mirror() {
+    return false;
+}
+
+int nohca_mirror_create(nohca_host*, uint64_t, uint64_t, nohca_core_paged*, nohca_mirror**) {
+    return -nohca::raw(nohca::Errno::unsupported);
+}
+
+int nohca_mirror_fetch(nohca_mirror*, uint64_t, uint32_t, nohca_fetch, unsigned long*,
+                       unsigned long*) {
+    return -nohca::raw(nohca::Errno::fault);
+}
+
+void nohca_mirror_destroy(nohca_mirror*) {}
+bool nohca_mirror_is_stale(nohca_mirror*, unsigned long) {
+    return true;
+}
+
+bool nohca_map_page(nohca_host*, unsigned long, uint64_t*) {
+    return false;
+}
+void nohca_unmap_page(nohca_host*, unsigned long, uint64_t) {}
+
 void nohca_unpin(nohca_pinned*) {
     --Script::current->pins;
 }

@@ -125,8 +125,8 @@ int nohca_cmd_open_qp(struct ibv_context* context, struct ibv_qp_open_attr* attr
                            sizeof(command), &response, sizeof(response));
 }
 
-int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask) {
-    EXTENDED(ibv_modify_qp_ex, nohca_ib_modify_qp) command = {};
+int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask, uint32_t max_burst) {
+    EXTENDED(ibv_modify_qp_ex, nohca_ib_modify_qp) command = {.driver.max_burst = max_burst};
     struct ib_uverbs_ex_modify_qp_resp response = {};
     if (mask & IBV_QP_AV)
         command.driver.hop_limit = attr->ah_attr.grh.hop_limit;

@@ -58,7 +58,7 @@ int nohca_cmd_create_qp(struct ibv_context* context, struct ibv_qp_init_attr_ex*
                         struct nohca_qp_base* qp, const struct nohca_ib_create_qp* request);
 int nohca_cmd_open_qp(struct ibv_context* context, struct ibv_qp_open_attr* attr,
                       struct nohca_qp_base* qp);
-int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
+int nohca_cmd_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask, uint32_t max_burst);
 int nohca_cmd_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
                        struct ibv_qp_init_attr* init_attr);
 int nohca_cmd_destroy_qp(struct ibv_qp* qp);

@@ -9,6 +9,8 @@
 
 #include <nohca/hw/registers.hpp>
 
+#include "valgrind.hpp"
+
 using namespace nohca;
 using namespace nohca::provider;
 
@@ -102,7 +104,15 @@ void nohca_close_context(ibv_context* context) {
 }
 
 void nohca_describe_offloads(ibv_context* context, ibv_device_attr_ex* attr, size_t size) {
-    if (!Context::from(context).has_ethernet || size < offsetof(ibv_device_attr_ex, max_wq_type_rq))
+    const bool has_ethernet = Context::from(context).has_ethernet;
+    if (size >= offsetof(ibv_device_attr_ex, raw_packet_caps))
+        attr->packet_pacing_caps = {.qp_rate_limit_min = 1,
+                                    .qp_rate_limit_max = hw::max_rate_limit,
+                                    .supported_qpts =
+                                        1U << IBV_QPT_RC | 1U << IBV_QPT_UC | 1U << IBV_QPT_UD |
+                                        1U << IBV_QPT_XRC_SEND |
+                                        (has_ethernet ? 1U << IBV_QPT_RAW_PACKET : 0)};
+    if (!has_ethernet || size < offsetof(ibv_device_attr_ex, max_wq_type_rq))
         return;
     attr->tso_caps = {.max_tso = hw::max_segmented, .supported_qpts = 1U << IBV_QPT_RAW_PACKET};
     attr->rss_caps.rx_hash_function = IBV_RX_HASH_FUNC_TOEPLITZ;
@@ -145,6 +155,10 @@ int nohca_note_region(ibv_context* context, void* address, size_t length, int ac
 int nohca_note_new_region(ibv_context* context, size_t length, int error) {
     return status_and_errno(Context::from(context).diagnostics.checked_pin(
         hw::Action::reregister_region, length, error));
+}
+
+void nohca_note_filled([[maybe_unused]] void* address, [[maybe_unused]] size_t length) {
+    VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(address, length);
 }
 
 void nohca_restore_hop_limit(nohca_ah* ah, uint8_t hop_limit) {

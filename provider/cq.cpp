@@ -10,7 +10,9 @@ namespace {
 constexpr u64 timestamp_fields =
     IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
 constexpr u64 frame_fields = IBV_WC_EX_WITH_CVLAN | IBV_WC_EX_WITH_FLOW_TAG;
-constexpr u64 known_fields = IBV_WC_STANDARD_FLAGS | timestamp_fields | frame_fields;
+constexpr u64 known_fields =
+    IBV_WC_STANDARD_FLAGS | timestamp_fields | frame_fields | IBV_WC_EX_WITH_TM_INFO;
+constexpr u32 known_flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
 constexpr u32 known_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD;
 constexpr u32 known_dv_flags = NOHCADV_CQ_PAYLOAD_IN_ENTRY | NOHCADV_CQ_HUGE_PAGES;
 constexpr u32 longest_backoff_ns = 999'999'999;
@@ -67,13 +69,13 @@ Result<ibv_cq_ex*> create_cq(ibv_context* context, const ibv_cq_init_attr_ex& at
                              const nohcadv_cq_attr& dv) {
     Context& device = Context::from(context);
     const u32 flags = (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ? attr.flags : 0;
-    if ((attr.comp_mask & ~known_mask) != 0 || dv.comp_mask != 0 ||
-        (flags & ~u32{IBV_CREATE_CQ_ATTR_SINGLE_THREADED}) != 0)
+    if ((attr.comp_mask & ~known_mask) != 0 || dv.comp_mask != 0 || (flags & ~known_flags) != 0)
         return fail(Errno::unsupported);
     const u32 request_flags = NOHCA_TRY(adapter_flags(device, attr.wc_flags, dv.flags));
     Pd* domain = NOHCA_TRY(parent_domain_of(context, attr));
     const BackoffKind backoff = NOHCA_TRY(backoff_of(device, dv));
-    const PollVariant variant{.locked = flags == 0 && !(domain && domain->single_threaded()),
+    const PollVariant variant{.locked = (flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) == 0 &&
+                                        !(domain && domain->single_threaded()),
                               .entry_size = dv.entry_size != 0 ? dv.entry_size : hw::small_entry,
                               .backoff = backoff,
                               .checked = device.is_checked};
@@ -95,7 +97,9 @@ Result<ibv_cq_ex*> create_cq(ibv_context* context, const ibv_cq_init_attr_ex& at
         hw::Action::create_cq, shape.bytes(),
         nohca_cmd_create_cq(context, &attr, cq.get(), &request, &cq->number)));
     grant_depth(*cq, attr.cqe);
-    check::made(*cq, attr.cqe, !variant.locked);
+    // One that is meant to overrun is never too small.
+    check::made(*cq, (flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN) != 0 ? ~0U : attr.cqe,
+                !variant.locked);
     return cq.release();
 }
 

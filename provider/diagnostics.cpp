@@ -74,9 +74,10 @@ void Diagnostics::print_new_incidents() {
 }
 
 void Diagnostics::notice_error(const Polled& polled) {
-    if (!explains_)
-        return;
     const hw::Completion& entry = *polled.entry;
+    // Tag matching's two are part of its protocol.
+    if (!explains_ || entry.status >= hw::CompletionStatus::tag_error)
+        return;
     bool stops = false;
     {
         const Guard guard(lock_);
@@ -144,8 +145,8 @@ Result<> Diagnostics::checked_pin(hw::Action verb, u64 bytes, int error) {
 int Diagnostics::note_region(void* address, size_t length, int access, int error) {
     const auto rights = Flags<hw::Access>::from_bits(static_cast<u16>(access));
     if (error == 0) {
-        // Valgrind cannot see the adapter's stores.
-        if (rights.has(hw::Access::local_write)) {
+        // Valgrind cannot see the adapter's stores. An implicit MR would blind it altogether.
+        if (rights.has(hw::Access::local_write) && length != SIZE_MAX) {
             VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(address, length);
         }
         return 0;

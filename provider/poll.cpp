@@ -27,6 +27,22 @@ constexpr auto wc_opcodes = [] {
     table[raw(segment)] = IBV_WC_TSO;
     table[raw(hw::CompletionOpcode::receive)] = IBV_WC_RECV;
     table[raw(hw::CompletionOpcode::receive_write_immediate)] = IBV_WC_RECV_RDMA_WITH_IMM;
+    table[raw(tag_add)] = IBV_WC_TM_ADD;
+    table[raw(tag_delete)] = IBV_WC_TM_DEL;
+    table[raw(tag_sync)] = IBV_WC_TM_SYNC;
+    table[raw(hw::CompletionOpcode::no_tag)] = IBV_WC_TM_NO_TAG;
+    for (u8 opcode = raw(hw::CompletionOpcode::unexpected_tag);
+         opcode <= raw(hw::CompletionOpcode::tag_data); ++opcode)
+        table[opcode] = IBV_WC_TM_RECV;
+    return table;
+}();
+
+constexpr auto wc_flags_of_opcodes = [] {
+    using enum hw::CompletionOpcode;
+    std::array<u8, 256> table{};
+    table[raw(tag_matched_with_data)] = IBV_WC_TM_MATCH | IBV_WC_TM_DATA_VALID;
+    table[raw(tag_matched)] = IBV_WC_TM_MATCH;
+    table[raw(tag_data)] = IBV_WC_TM_DATA_VALID;
     return table;
 }();
 
@@ -37,6 +53,7 @@ constexpr auto wc_flags = [] {
         table[bits] = (flags.has(hw::CompletionFlag::datagram) ? IBV_WC_GRH : 0) |
                       (flags.has(hw::CompletionFlag::immediate) ? IBV_WC_WITH_IMM : 0) |
                       (flags.has(hw::CompletionFlag::checksum_ok) ? IBV_WC_IP_CSUM_OK : 0) |
+                      (flags.has(hw::CompletionFlag::sync_wanted) ? IBV_WC_TM_SYNC_REQ : 0) |
                       (flags.has(hw::CompletionFlag::invalidated) ? IBV_WC_WITH_INV : 0);
     }
     return table;
@@ -68,8 +85,8 @@ u32 immediate_of(const Polled& polled) {
 
 u32 qp_num_of(const Polled& polled) {
     const hw::Completion& entry = *polled.entry;
-    return raw(entry.flags.has(hw::CompletionFlag::xrc) ? entry.source_qp.get()
-                                                        : polled.queue->qp());
+    return raw(entry.flags.has(hw::CompletionFlag::of_srq) ? entry.source_qp.get()
+                                                           : polled.queue->qp());
 }
 
 u32 src_qp_of(const Polled& polled) {
@@ -77,7 +94,7 @@ u32 src_qp_of(const Polled& polled) {
 }
 
 unsigned wc_flags_of(const Polled& polled) {
-    return wc_flags[polled.entry->flags.bits()];
+    return wc_flags[polled.entry->flags.bits()] | wc_flags_of_opcodes[raw(polled.entry->opcode)];
 }
 
 /// For a datagram, mlx5 gives its IP version here instead of a service level. UCX finds the
@@ -261,6 +278,10 @@ void Cq::poll_as(PollVariant variant) {
     read_completion_wallclock_ns = read_wall_clock;
     read_cvlan = [](ibv_cq_ex* cq) { return read_frame(cq).vlan.get(); };
     read_flow_tag = [](ibv_cq_ex* cq) { return read_frame(cq).tag.get(); };
+    read_tm_info = [](ibv_cq_ex* cq, ibv_wc_tm_info* info) {
+        const hw::TagInfo found = Cq::from(cq).queue.tag_of(*Cq::from(cq).current.entry);
+        *info = {found.tag, found.user_data};
+    };
     // RoCE has no LIDs.
     read_slid = [](ibv_cq_ex*) { return u32{0}; };
     read_dlid_path_bits = [](ibv_cq_ex*) { return u8{0}; };

@@ -125,6 +125,8 @@ Result<Qp::Parts> parts_of(ibv_context* context, const ibv_qp_init_attr_ex& attr
 Result<queues::QpLayout> layout_of(const Context& device, const ibv_qp_init_attr_ex& attr,
                                    hw::QpType type, const Qp::Parts& parts) {
     const ibv_qp_cap& cap = attr.cap;
+    if (parts.srq && Srq::from(parts.srq).tag_list)
+        return queues::size_qp_with_tags(device.limits, type, cap.max_send_wr);
     queues::WorkCapacity send{cap.max_send_wr, cap.max_send_sge, cap.max_inline_data};
     if (has(attr, IBV_QP_INIT_ATTR_MAX_TSO_HEADER)) {
         if (attr.max_tso_header > hw::max_segment_header)
@@ -219,6 +221,25 @@ void report_modify(ibv_qp& qp, const ibv_qp_attr& attr, int mask, int error) {
     diagnostics.report(refusal, error);
 }
 
+int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, u32 max_burst) {
+    if (nohca_check_is_gone(qp))
+        return EINVAL;
+    if (const int error = nohca_cmd_modify_qp(qp, attr, mask, max_burst); error != 0) {
+        report_modify(*qp, *attr, mask, error);
+        return error;
+    }
+    if ((mask & IBV_QP_RATE_LIMIT) != 0)
+        Qp::from(qp).rate_limit = attr->rate_limit;
+    if ((mask & IBV_QP_STATE) == 0)
+        return 0;
+    const auto state = static_cast<hw::QpState>(attr->qp_state);
+    if (state == hw::QpState::reset)
+        Qp::from(qp).rate_limit = 0;
+    Qp::from(qp).pair.enter(state);
+    check::entered(qp, state, (mask & IBV_QP_AV) != 0 ? &attr->ah_attr : nullptr);
+    return 0;
+}
+
 } // namespace
 
 ibv_qp* nohca_create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
@@ -245,27 +266,44 @@ ibv_qp* nohca_open_qp(ibv_context* context, ibv_qp_open_attr* attr) {
 }
 
 int nohca_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
+    return modify_qp(qp, attr, mask, 0);
+}
+
+/// The size of a typical packet is a hint, for which the adapter has no use.
+int nohca_modify_qp_rate_limit(ibv_qp* qp, ibv_qp_rate_limit_attr* attr) {
+    if (attr->comp_mask != 0 || (attr->rate_limit == 0 && attr->max_burst_sz != 0))
+        return EINVAL;
+    ibv_qp_attr wanted{.rate_limit = attr->rate_limit};
+    return modify_qp(qp, &wanted, IBV_QP_RATE_LIMIT, attr->max_burst_sz);
+}
+
+/// The adapter has no options for two ends to agree on.
+int nohca_query_ece(ibv_qp* qp, ibv_ece* ece) {
     if (nohca_check_is_gone(qp))
         return EINVAL;
-    const int error = nohca_cmd_modify_qp(qp, attr, mask);
-    if (error != 0) {
-        report_modify(*qp, *attr, mask, error);
-    } else if ((mask & IBV_QP_STATE) != 0) {
-        const auto state = static_cast<hw::QpState>(attr->qp_state);
-        Qp::from(qp).pair.enter(state);
-        check::entered(qp, state, (mask & IBV_QP_AV) != 0 ? &attr->ah_attr : nullptr);
-    }
-    return error;
+    *ece = {.vendor_id = hw::pci_vendor};
+    return 0;
+}
+
+/// It leaves the options that the QP has taken up.
+int nohca_set_ece(ibv_qp* qp, ibv_ece* ece) {
+    if (ece->comp_mask != 0 || ece->vendor_id != hw::pci_vendor)
+        return errno = EINVAL;
+    return nohca_query_ece(qp, ece);
 }
 
 /// A QP can fail by itself before RTS. A program that has seen that may post sends to drain it.
 int nohca_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init_attr) {
-    if (const int error =
-            nohca_check_is_gone(qp) ? EINVAL : nohca_cmd_query_qp(qp, attr, mask, init_attr);
+    if (const int error = nohca_check_is_gone(qp)
+                              ? EINVAL
+                              : nohca_cmd_query_qp(qp, attr, mask & ~IBV_QP_RATE_LIMIT, init_attr);
         error != 0)
         return error;
     report_depths(Context::from(qp->context), Qp::from(qp).reported, attr->cap);
     init_attr->cap = attr->cap;
+    // An older program's `attr` ends before that.
+    if ((mask & IBV_QP_RATE_LIMIT) != 0)
+        attr->rate_limit = Qp::from(qp).rate_limit;
     if ((mask & IBV_QP_STATE) != 0 && attr->qp_state == IBV_QPS_ERR) {
         Qp::from(qp).pair.enter(hw::QpState::error);
         check::entered(qp, hw::QpState::error);

@@ -66,6 +66,7 @@ struct Qp : nohca_qp_base, Object {
     bool locked;
     std::atomic<bool> was_full = false;
     ibv_qp_cap reported{};
+    u32 rate_limit = 0; ///< the kernel's answer to a query has no room for it
     Batch batch{};
     queues::QueuePair<Host> pair;
 };

@@ -27,6 +27,10 @@
 #define ibv_cmd_create_qp_ex2(context, qp, attr, command, size, response, response_size, driver)   \
     ibv_cmd_create_qp_ex2(context, qp, attr, command, size, response, response_size)
 #endif
+#ifndef HAVE_DMABUF_DRIVER_ATTRS
+#define ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, driver)                    \
+    ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr)
+#endif
 
 /// A core command or response with the driver's part right behind it, as the kernel expects. Some
 /// end in a flexible array that stands for that part.

@@ -9,19 +9,19 @@ using namespace nohca::provider;
 
 namespace {
 
-/// Returns whether it is for XRC.
-Result<bool> check_attributes(ibv_context* context, const ibv_srq_init_attr_ex& attr) {
+Result<ibv_srq_type> check_attributes(ibv_context* context, const ibv_srq_init_attr_ex& attr) {
     const auto has = [&](u32 fields) { return (attr.comp_mask & fields) == fields; };
     const auto ours = [&](const auto* object) { return is_usable(object, context); };
     const ibv_srq_type type = has(IBV_SRQ_INIT_ATTR_TYPE) ? attr.srq_type : IBV_SRQT_BASIC;
-    const bool xrc = type == IBV_SRQT_XRC;
-    if (type != IBV_SRQT_BASIC && !xrc)
+    if (type != IBV_SRQT_BASIC && type != IBV_SRQT_XRC && type != IBV_SRQT_TM)
         return fail(Errno::unsupported);
     if (!has(IBV_SRQ_INIT_ATTR_PD) || !ours(attr.pd) ||
-        (xrc &&
-         !(has(IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ) && ours(attr.xrcd) && ours(attr.cq))))
+        (type != IBV_SRQT_BASIC && !(has(IBV_SRQ_INIT_ATTR_CQ) && ours(attr.cq))) ||
+        (type == IBV_SRQT_XRC && !(has(IBV_SRQ_INIT_ATTR_XRCD) && ours(attr.xrcd))) ||
+        (type == IBV_SRQT_TM && !(has(IBV_SRQ_INIT_ATTR_TM) && attr.tm_cap.max_ops != 0 &&
+                                  attr.tm_cap.max_num_tags <= hw::max_tags)))
         return fail(Errno::invalid);
-    return xrc;
+    return type;
 }
 
 /// Turns the depth that was asked for into the one that is granted.
@@ -36,16 +36,18 @@ void grant_depth(Srq& srq, const queues::WorkLayout& layout, u32& depth) {
 
 Result<ibv_srq*> create_srq(ibv_context* context, ibv_srq_init_attr_ex& attr) {
     Context& device = Context::from(context);
-    const bool xrc = NOHCA_TRY(check_attributes(context, attr));
+    const ibv_srq_type type = NOHCA_TRY(check_attributes(context, attr));
+    const bool has_cq = type != IBV_SRQT_BASIC;
+    const u32 tags = type == IBV_SRQT_TM ? attr.tm_cap.max_num_tags : 0;
     Pd* pd = Pd::from(attr.pd);
     const queues::WorkLayout layout =
         NOHCA_TRY(queues::size_srq(device.limits, {attr.attr.max_wr, attr.attr.max_sge}));
     Pages ring = NOHCA_TRY(Pages::for_ring(layout.shape.bytes(), pd, NOHCADV_RESOURCE_SRQ));
-    auto shadows = NOHCA_TRY(Array<queues::Shadow>::create(layout.shape.depth));
+    auto shadows = NOHCA_TRY(Array<queues::Shadow>::create(layout.shape.depth + tags));
     auto srq = NOHCA_TRY(make<Srq>(pd, layout, std::move(ring), std::move(shadows)));
 
     nohca_ib_create_srq request{srq->ring.address(), to_abi(layout.shape)};
-    if (xrc) {
+    if (has_cq) {
         auto& receiver = srq->receiver.emplace(
             device.shared, queues::QueuePair<Host>::Setup{.send_cq = &device.no_cq,
                                                           .receive_cq = &Cq::from(attr.cq).queue,
@@ -60,12 +62,18 @@ Result<ibv_srq*> create_srq(ibv_context* context, ibv_srq_init_attr_ex& attr) {
     NOHCA_TRY(device.diagnostics.checked_pin(
         hw::Action::create_srq, layout.shape.bytes(),
         nohca_cmd_create_srq(context, &granted, srq.get(), &request)));
+    if (const Result<> made = tags != 0 ? create_tag_list(*srq, attr) : Result<>{}; !made) {
+        nohca_cmd_destroy_srq(&srq->base);
+        return fail(made.error());
+    }
     grant_depth(*srq, layout, attr.attr.max_wr);
-    check::made(*srq, attr.attr.max_wr, xrc ? attr.cq : nullptr);
+    check::made(*srq, attr.attr.max_wr, has_cq ? attr.cq : nullptr);
     return &srq.release()->base;
 }
 
 Result<> resize_srq(Srq& srq, ibv_srq_attr& attr, int mask) {
+    if (srq.tag_list)
+        return fail(Errno::unsupported);
     const queues::WorkLayout layout = NOHCA_TRY(
         queues::size_srq(Context::from(srq.base.context).limits, {attr.max_wr, srq.max_sges}));
     Pages ring =
@@ -124,6 +132,8 @@ int nohca_destroy_srq(ibv_srq* srq) {
         return errno = EINVAL;
     if (Srq::from(srq).users != 0)
         return errno = EBUSY;
+    if (const Result<> destroyed = destroy_tag_list(Srq::from(srq)); !destroyed)
+        return status_and_errno(destroyed);
     const int error = nohca_cmd_destroy_srq(srq);
     if (error == 0)
         delete &Srq::from(srq);

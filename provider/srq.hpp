@@ -23,8 +23,13 @@ struct Srq : nohca_srq_base, Object {
     Array<queues::Shadow> shadows;
     u32 max_sges;
     u32 reported_depth = 0;
-    /// An XRC SRQ has a CQ of its own, which it joins as a QP with no rings would.
+    /// One for XRC or with tags has a CQ of its own, which it joins as a QP with no rings would.
     std::optional<queues::QueuePair<Host>> receiver;
+    Qp* tag_list = nullptr;
 };
+
+// In tags.cpp.
+Result<> create_tag_list(Srq& srq, const ibv_srq_init_attr_ex& attr);
+Result<> destroy_tag_list(Srq& srq);
 
 } // namespace nohca::provider

@@ -74,6 +74,20 @@ static struct ibv_mr* reg_mr(struct ibv_pd* pd, void* address, size_t length, ui
     return &mr->ibv_mr;
 }
 
+static struct ibv_mr* reg_dmabuf_mr(struct ibv_pd* pd, uint64_t offset, size_t length,
+                                    uint64_t iova, int fd, int access) {
+    struct verbs_mr* mr = allocate_under(pd, sizeof(*mr));
+    if (!mr)
+        return NULL;
+    return finish(pd->context, NOHCA_MR, mr,
+                  ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, NULL));
+}
+
+static int advise_mr(struct ibv_pd* pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+                     struct ibv_sge* ranges, uint32_t count) {
+    return nohca_check_is_gone(pd) ? EINVAL : ibv_cmd_advise_mr(pd, advice, flags, ranges, count);
+}
+
 static int rereg_mr(struct verbs_mr* mr, int flags, struct ibv_pd* pd, void* address, size_t length,
                     int access) {
     struct ibv_rereg_mr command = {};
@@ -165,6 +179,77 @@ static int destroy_ah(struct ibv_ah* ah) {
     return nohca_check_is_gone(ah) ? EINVAL : freed_unless(ibv_cmd_destroy_ah(ah), ah);
 }
 
+// Device memory
+
+static int copy_dm(struct ibv_dm* dm, uint64_t offset, const void* buffer, size_t length,
+                   bool to_device) {
+    const struct nohca_ib_dm_copy copy = {(uintptr_t)buffer, offset, length, to_device, 0};
+    DECLARE_COMMAND_BUFFER(command, UVERBS_OBJECT_DM, NOHCA_IB_METHOD_DM_COPY, 2);
+    if (nohca_check_is_gone(dm))
+        return EINVAL;
+    fill_attr_in_obj(command, NOHCA_IB_ATTR_DM_COPY_HANDLE, dm->handle);
+    fill_attr_in_ptr(command, NOHCA_IB_ATTR_DM_COPY_REQUEST, &copy);
+    return execute_ioctl(dm->context, command);
+}
+
+static int copy_to_dm(struct ibv_dm* dm, uint64_t offset, const void* buffer, size_t length) {
+    return copy_dm(dm, offset, buffer, length, true);
+}
+
+static int copy_from_dm(void* buffer, struct ibv_dm* dm, uint64_t offset, size_t length) {
+    const int error = copy_dm(dm, offset, buffer, length, false);
+    if (!error)
+        nohca_note_filled(buffer, length);
+    return error;
+}
+
+static struct verbs_dm* new_dm(struct ibv_context* context, uint32_t handle) {
+    struct verbs_dm* dm = calloc(1, sizeof(*dm));
+    if (dm)
+        *dm = (struct verbs_dm){.dm = {.context = context,
+                                       .memcpy_to_dm = copy_to_dm,
+                                       .memcpy_from_dm = copy_from_dm,
+                                       .comp_mask = IBV_DM_MASK_HANDLE,
+                                       .handle = handle},
+                                .handle = handle};
+    return dm;
+}
+
+static struct ibv_dm* alloc_dm(struct ibv_context* context, struct ibv_alloc_dm_attr* attr) {
+    struct verbs_dm* dm = new_dm(context, 0);
+    if (!dm)
+        return NULL;
+    return finish(context, NOHCA_DM, dm,
+                  attr->comp_mask ? EINVAL : ibv_cmd_alloc_dm(context, attr, dm, NULL));
+}
+
+static int free_dm(struct ibv_dm* dm) {
+    return nohca_check_is_gone(dm)
+               ? EINVAL
+               : freed_unless(ibv_cmd_free_dm(container_of(dm, struct verbs_dm, dm)), dm);
+}
+
+/// An empty copy tells whether the handle is good.
+static struct ibv_dm* import_dm(struct ibv_context* context, uint32_t handle) {
+    struct verbs_dm* dm = new_dm(context, handle);
+    return dm ? finish(context, NOHCA_DM, dm, copy_to_dm(&dm->dm, 0, NULL, 0)) : NULL;
+}
+
+static void unimport_dm(struct ibv_dm* dm) {
+    if (!nohca_check_is_gone(dm))
+        nohca_check_free(dm);
+}
+
+static struct ibv_mr* reg_dm_mr(struct ibv_pd* pd, struct ibv_dm* dm, uint64_t offset,
+                                size_t length, unsigned int access) {
+    struct verbs_mr* mr = nohca_check_is_gone(dm) ? NULL : allocate_under(pd, sizeof(*mr));
+    if (!mr)
+        return NULL;
+    return finish(pd->context, NOHCA_MR, mr,
+                  ibv_cmd_reg_dm_mr(pd, container_of(dm, struct verbs_dm, dm), offset, length,
+                                    access, mr, NULL));
+}
+
 // CQs and SRQs
 
 static int modify_cq(struct ibv_cq* cq, struct ibv_modify_cq_attr* attr) {
@@ -228,6 +313,8 @@ static void free_context(struct ibv_context* ibv_context) {
 
 /// libibverbs answers EOPNOTSUPP for the rest.
 static const struct verbs_context_ops context_ops = {
+    .advise_mr = advise_mr,
+    .alloc_dm = alloc_dm,
     .alloc_mw = alloc_mw,
     .alloc_parent_domain = nohca_alloc_parent_domain,
     .alloc_pd = nohca_alloc_pd,
@@ -258,11 +345,14 @@ static const struct verbs_context_ops context_ops = {
     .destroy_wq = nohca_destroy_wq,
     .detach_mcast = detach_mcast,
     .free_context = free_context,
+    .free_dm = free_dm,
     .get_srq_num = get_srq_num,
+    .import_dm = import_dm,
     .import_mr = import_mr,
     .import_pd = nohca_import_pd,
     .modify_cq = modify_cq,
     .modify_qp = nohca_modify_qp,
+    .modify_qp_rate_limit = nohca_modify_qp_rate_limit,
     .modify_srq = nohca_modify_srq,
     .modify_wq = nohca_modify_wq,
     .open_qp = nohca_open_qp,
@@ -270,16 +360,22 @@ static const struct verbs_context_ops context_ops = {
     .poll_cq = nohca_poll_cq,
     .post_recv = nohca_post_recv,
     .post_send = nohca_post_send,
+    .post_srq_ops = nohca_post_srq_ops,
     .post_srq_recv = nohca_post_srq_recv,
     .query_device_ex = query_device_ex,
+    .query_ece = nohca_query_ece,
     .query_port = query_port,
     .query_qp = nohca_query_qp,
     .query_rt_values = nohca_query_rt_values,
     .query_srq = nohca_query_srq,
+    .reg_dm_mr = reg_dm_mr,
+    .reg_dmabuf_mr = reg_dmabuf_mr,
     .reg_mr = reg_mr,
     .req_notify_cq = nohca_req_notify_cq,
     .rereg_mr = rereg_mr,
     .resize_cq = nohca_resize_cq,
+    .set_ece = nohca_set_ece,
+    .unimport_dm = unimport_dm,
     .unimport_mr = unimport_mr,
     .unimport_pd = nohca_unimport_pd,
 };

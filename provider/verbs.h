@@ -40,12 +40,16 @@ struct ibv_srq* nohca_create_srq_ex(struct ibv_context* context, struct ibv_srq_
 int nohca_modify_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr, int mask);
 int nohca_query_srq(struct ibv_srq* srq, struct ibv_srq_attr* attr);
 int nohca_post_srq_recv(struct ibv_srq* srq, struct ibv_recv_wr* wr, struct ibv_recv_wr** bad_wr);
+int nohca_post_srq_ops(struct ibv_srq* srq, struct ibv_ops_wr* wr, struct ibv_ops_wr** bad_wr);
 int nohca_destroy_srq(struct ibv_srq* srq);
 
 struct ibv_qp* nohca_create_qp(struct ibv_pd* pd, struct ibv_qp_init_attr* attr);
 struct ibv_qp* nohca_create_qp_ex(struct ibv_context* context, struct ibv_qp_init_attr_ex* attr);
 struct ibv_qp* nohca_open_qp(struct ibv_context* context, struct ibv_qp_open_attr* attr);
 int nohca_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask);
+int nohca_modify_qp_rate_limit(struct ibv_qp* qp, struct ibv_qp_rate_limit_attr* attr);
+int nohca_query_ece(struct ibv_qp* qp, struct ibv_ece* ece);
+int nohca_set_ece(struct ibv_qp* qp, struct ibv_ece* ece);
 int nohca_query_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int mask,
                    struct ibv_qp_init_attr* init_attr);
 int nohca_post_send(struct ibv_qp* qp, struct ibv_send_wr* wr, struct ibv_send_wr** bad_wr);
@@ -70,6 +74,8 @@ void nohca_report_address(struct ibv_context* context, const struct ibv_ah_attr*
 int nohca_note_region(struct ibv_context* context, void* address, size_t length, int access,
                       int error);
 int nohca_note_new_region(struct ibv_context* context, size_t length, int error);
+/// The driver has copied there, which Valgrind cannot see.
+void nohca_note_filled(void* address, size_t length);
 /// The kernel puts its IP route's hop limit in place of the program's.
 void nohca_restore_hop_limit(struct nohca_ah* ah, uint8_t hop_limit);
 

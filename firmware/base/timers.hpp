@@ -12,6 +12,7 @@ namespace nohca::firmware {
 class Timer : public Link<Timer> {
 public:
     bool timer_running() const { return linked(); }
+    Time timer_due() const { return due_; }
     void cancel_timer() { unlink(); }
 
 private:

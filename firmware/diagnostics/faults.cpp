@@ -18,6 +18,7 @@ CommandResult<> Faults::check(const hw::Fault& fault) {
     switch (fault.kind) {
     case FaultKind::delay:
     case FaultKind::reordering:
+    case FaultKind::slow_paging:
         good &= fault.amount != 0 && fault.amount <= hw::longest_delay;
         break;
     case FaultKind::rate:

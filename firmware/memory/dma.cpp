@@ -6,14 +6,6 @@
 
 namespace nohca::firmware {
 
-namespace {
-
-bool is_page_shift(u8 shift) {
-    return shift >= hw::min_page_shift && shift <= hw::max_page_shift;
-}
-
-} // namespace
-
 bool fetch(Board& board, hw::DmaAddress address, Bytes copy) {
     while (!copy.empty()) {
         const Bytes piece = board.map(address, copy.size(), DmaDirection::read);

@@ -22,6 +22,10 @@ inline void commit_to_copy() {
     asm volatile("" ::: "memory");
 }
 
+constexpr bool is_page_shift(u8 shift) {
+    return shift >= hw::min_page_shift && shift <= hw::max_page_shift;
+}
+
 /// A range of bytes, and the pages that it lies in. Any other offset gives `unmapped_address`.
 class PageMap {
 public:

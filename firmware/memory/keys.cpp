@@ -13,6 +13,12 @@ DmaDirection direction_of(const Use& use) {
                                                            : DmaDirection::write;
 }
 
+CommandResult<PageTable> table_for(const hw::CreateKey& command) {
+    if (command.kind != KeyKind::region || command.on_demand == 0)
+        return PageTable{};
+    return PageTable::describe(command.memory);
+}
+
 } // namespace
 
 KeyScrambler::KeyScrambler(Board& board) : secret_(board.random() & mask) {
@@ -35,6 +41,15 @@ void Keys::Entry::make_valid(hw::Key new_key, Flags<Access> rights, u64 address,
     valid = true;
 }
 
+void Keys::Entry::make_region(const hw::CreateKey& command, const PageTable& paged) {
+    const Flags<Access> rights = command.access;
+    table = paged;
+    // Both put a store off, and by then the page may be gone.
+    iova_is_virtual = !table && command.iova_is_virtual != 0 && !rights.has(Access::zero_based);
+    relaxed_ordering = !table && command.relaxed_ordering != 0;
+    make_valid(key, rights, command.iova, table ? command.memory.length.get() : pages.length());
+}
+
 Keys::~Keys() {
     // The table destroys its entries in any order.
     table_.for_each([](Entry& entry) { entry.region.reset(); });
@@ -50,6 +65,8 @@ CommandResult<PageMap> Keys::pages_for(Heap heap, const Pd& pd,
     case KeyKind::region:
         if (command.memory.length != 0 && command.iova + (command.memory.length - 1) < command.iova)
             return bad_argument(hw::Detail::size);
+        if (command.on_demand != 0)
+            return PageMap{};
         return PageMap::load(board_, heap, command.memory);
     case KeyKind::dma:
         if (command.access.get().has_any(hw::remote_access))
@@ -71,6 +88,7 @@ CommandResult<hw::Key> Keys::create(Heap heap, Pd* pd, const hw::CreateKey& comm
     const Flags<Access> access = command.access;
     if (!is_consistent(access))
         return bad_argument(hw::Detail::flags);
+    const PageTable table = NOHCA_TRY(table_for(command));
     PageMap pages = NOHCA_TRY(pages_for(heap, *pd, command));
     Array<Range> ranges = NOHCA_TRY(ranges_for(heap, command));
 
@@ -78,11 +96,8 @@ CommandResult<hw::Key> Keys::create(Heap heap, Pd* pd, const hw::CreateKey& comm
     entry.ranges = std::move(ranges);
     entry.kind = command.kind;
     entry.key = scrambler_.key_for(entry.number, static_cast<u8>(board_.random()));
-    entry.iova_is_virtual = command.kind == KeyKind::region && command.iova_is_virtual != 0 &&
-                            !access.has(Access::zero_based);
-    entry.relaxed_ordering = command.kind == KeyKind::region && command.relaxed_ordering != 0;
     if (command.kind == KeyKind::region)
-        entry.make_valid(entry.key, access, command.iova, entry.pages.length());
+        entry.make_region(command, table);
     if (command.kind == KeyKind::dma)
         entry.make_valid(entry.key, access, 0, ~u64{0});
     return entry.key;
@@ -98,11 +113,10 @@ CommandResult<> Keys::replace(hw::Key key, Pd* pd, const hw::CreateKey& region, 
     if (entry->users != 0)
         return refuse(hw::Status::busy, hw::Detail::in_use);
 
+    const PageTable table = NOHCA_TRY(table_for(region));
     entry->pages = std::move(pages);
     entry->pd.reset(pd);
-    entry->iova_is_virtual = region.iova_is_virtual != 0 && !access.has(Access::zero_based);
-    entry->relaxed_ordering = region.relaxed_ordering != 0;
-    entry->make_valid(entry->key, access, region.iova, entry->pages.length());
+    entry->make_region(region, table);
     return {};
 }
 
@@ -200,8 +214,9 @@ WorkResult<> Keys::map(hw::Key key, u64 address, u32 length, const Use& use, Pie
     }
     if (entry->kind == KeyKind::indirect && !check_ranges(*entry, use))
         return miss(Cause::broken_range, key, use, address, length);
-    if (!map_runs(*entry, offset, length, use, into)) [[unlikely]]
-        return miss(Cause::unreachable_memory, key, use, address, length);
+    if (const Cause cause = map_runs(*entry, offset, length, use, into); cause != Cause::none)
+        [[unlikely]]
+        return miss(cause, key, use, address, length);
     return {};
 }
 
@@ -209,7 +224,7 @@ Keys::Cursor Keys::cursor(hw::Key key, const Use& use) const {
     const Entry* entry = table_.find(scrambler_.number_in(key));
     const bool usable = entry && (entry->kind == KeyKind::region || entry->kind == KeyKind::fast) &&
                         find_one(key, entry->iova, 0, use);
-    return {board_, key, usable ? entry : nullptr, direction_of(use)};
+    return {*this, key, usable ? entry : nullptr, direction_of(use)};
 }
 
 void Keys::Cursor::move_to(u64 address) {
@@ -219,28 +234,50 @@ void Keys::Cursor::move_to(u64 address) {
     if (!entry_ || !entry_->covers(address, 1))
         return;
     const u64 offset = address - entry_->iova;
-    const auto extent = entry_->pages.extent(offset, std::min(entry_->length - offset, reach));
-    run_ = board_->map(extent.address, extent.length, direction_);
+    const u64 length = std::min(entry_->length - offset, reach);
+    Board& board = keys_->board_;
+    const std::optional<PageMap::Extent> extent =
+        entry_->table
+            ? PageWalk(board, keys_->walks_).extent(entry_->table, offset, length, direction_)
+            : entry_->pages.extent(offset, length);
+    if (extent)
+        run_ = board.map(extent->address, extent->length, direction_);
 }
 
-bool Keys::map_runs(const Entry& entry, u64 offset, u32 length, const Use& use,
-                    Pieces& into) const {
+Cause Keys::map_runs(const Entry& entry, u64 offset, u32 length, const Use& use,
+                     Pieces& into) const {
     const DmaDirection direction = direction_of(use);
     if (entry.kind == KeyKind::dma)
-        return into.append(board_, {hw::DmaAddress{offset}, length}, direction);
+        return into.append(board_, {hw::DmaAddress{offset}, length}, direction)
+                   ? Cause::none
+                   : Cause::unreachable_memory;
 
-    const PageMap& pages = entry.region ? entry.region->pages : entry.pages;
+    const Entry* region = entry.region ? entry.region.get() : &entry;
     offset += entry.region ? entry.region_offset : 0;
+    PageWalk walk(board_, walks_);
     for (const u64 end = offset + length; offset != end && !into.full();) {
-        const PageMap::Extent run = entry.kind == KeyKind::indirect
-                                        ? resolve(&entry, offset, end - offset, *use.budget)
-                                        : pages.extent(offset, end - offset);
+        const Place place = entry.kind == KeyKind::indirect
+                                ? resolve(&entry, offset, end - offset, *use.budget)
+                                : Place{region, offset, end - offset};
+        if (!place.entry) [[unlikely]]
+            return Cause::unreachable_memory;
+        const std::optional<PageMap::Extent> run =
+            place.entry->table
+                ? walk.extent(place.entry->table, place.offset, place.length, direction)
+                : place.entry->pages.extent(place.offset, place.length);
         use.budget->spend(cost::page);
-        if (!into.append(board_, run, direction)) [[unlikely]]
-            return false;
-        offset += run.length;
+        if (!run) [[unlikely]] {
+            into.missing = {.offset = place.offset,
+                            .length = static_cast<u32>(place.length),
+                            .key = place.entry->key,
+                            .writes = direction == DmaDirection::write};
+            return Cause::page_absent;
+        }
+        if (!into.append(board_, *run, direction)) [[unlikely]]
+            return Cause::unreachable_memory;
+        offset += run->length;
     }
-    return true;
+    return Cause::none;
 }
 
 WorkResult<> Keys::map(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,

@@ -5,6 +5,7 @@
 #include <nohca/hw/commands.hpp>
 
 #include "firmware/base/domains.hpp"
+#include "page_table.hpp"
 #include "pieces.hpp"
 
 namespace nohca::firmware {
@@ -68,11 +69,11 @@ public:
     private:
         friend Keys;
 
-        Cursor(Board& board, hw::Key key, const Entry* entry, DmaDirection direction)
-            : board_(&board), entry_(entry), key_(key), direction_(direction) {}
+        Cursor(const Keys& keys, hw::Key key, const Entry* entry, DmaDirection direction)
+            : keys_(&keys), entry_(entry), key_(key), direction_(direction) {}
         void move_to(u64 address);
 
-        Board* board_;
+        const Keys* keys_;
         const Entry* entry_;
         hw::Key key_;
         DmaDirection direction_;
@@ -80,13 +81,15 @@ public:
         Bytes run_;
     };
 
-    explicit Keys(Board& board) : board_(board), scrambler_(board), table_(board) {}
+    Keys(Board& board, Walks& walks)
+        : board_(board), walks_(walks), scrambler_(board), table_(board) {}
     ~Keys();
 
     u32 size() const { return table_.size(); }
 
     CommandResult<hw::Key> create(Heap heap, Pd* pd, const hw::CreateKey& command);
-    /// The page list of a key that is to be made, or of an MR that is to be replaced.
+    /// The page list of a key that is to be made, or of an MR that is to be replaced. It is empty
+    /// for one that is paged on demand.
     CommandResult<PageMap> pages_for(Heap heap, const Pd& pd, const hw::CreateKey& command) const;
     CommandResult<> replace(hw::Key key, Pd* pd, const hw::CreateKey& region, PageMap pages);
     CommandResult<> destroy(hw::Key key);
@@ -97,7 +100,8 @@ public:
     // An empty range needs no key. A caller that gets an error has touched nothing.
     WorkResult<> check(hw::Key key, u64 address, u64 length, const Use& use) const;
     WorkResult<> check(std::span<const hw::Sge> sges, const Use& use) const;
-    /// Checks all of the range, and appends as much of it as `into` has room for.
+    /// Checks all of the range, and appends as much of it as `into` has room for. After
+    /// Cause::page_absent, `into` says what is missing.
     WorkResult<> map(hw::Key key, u64 address, u32 length, const Use& use, Pieces& into) const;
     /// The same for `length` bytes that start `offset` bytes into the list, which has to hold them.
     WorkResult<> map(std::span<const hw::Sge> sges, u32 offset, u32 length, const Use& use,
@@ -142,6 +146,7 @@ private:
             return address >= iova && bytes <= length && address - iova <= length - bytes;
         }
         void make_valid(hw::Key new_key, Flags<Access> rights, u64 address, u64 bytes);
+        void make_region(const hw::CreateKey& command, const PageTable& paged);
 
         hw::Key key{};
         hw::KeyKind kind{};
@@ -153,6 +158,7 @@ private:
         u64 iova = 0;
         u64 length = 0;
         PageMap pages;
+        PageTable table; ///< in place of `pages`
 
         // A bound window
         Held<Entry> region;
@@ -163,6 +169,13 @@ private:
         u32 range_count = 0;
         u32 repeats = 0;
         Array<Range> ranges;
+    };
+
+    /// Bytes of one key that has pages of its own. With no entry, they are out of reach.
+    struct Place {
+        const Entry* entry;
+        u64 offset;
+        u64 length;
     };
 
     /// What is remembered of a key that has been destroyed.
@@ -182,17 +195,18 @@ private:
     [[gnu::always_inline]] WorkResult<Entry*> find_one(hw::Key key, u64 address, u64 length,
                                                        const Use& use) const;
     WorkResult<Entry*> find(hw::Key key, u64 address, u64 length, const Use& use) const;
-    [[gnu::noinline]] bool map_runs(const Entry& entry, u64 offset, u32 length, const Use& use,
-                                    Pieces& into) const;
+    [[gnu::noinline]] Cause map_runs(const Entry& entry, u64 offset, u32 length, const Use& use,
+                                     Pieces& into) const;
     [[gnu::noinline]] WorkResult<> map_each(std::span<const hw::Sge> sges, u32 offset, u32 length,
                                             const Use& use, Pieces& into) const;
 
     // In keys_indirect.cpp
     static CommandResult<Array<Range>> ranges_for(Heap heap, const hw::CreateKey& command);
     [[gnu::noinline]] WorkResult<> check_ranges(const Entry& top, const Use& use) const;
-    PageMap::Extent resolve(const Entry* entry, u64 offset, u64 length, Budget& budget) const;
+    Place resolve(const Entry* entry, u64 offset, u64 length, Budget& budget) const;
 
     Board& board_;
+    Walks& walks_;
     KeyScrambler scrambler_;
     Table<Entry, limits::keys> table_;
     std::array<Destroyed, 64> destroyed_{};

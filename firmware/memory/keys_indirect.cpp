@@ -52,11 +52,11 @@ WorkResult<> Keys::check_ranges(const Entry& top, const Use& use) const {
     below.access.set(Access::local_write,
                      use.access.has(Access::local_write) || hw::needs_local_write(use.access));
 
-    struct Place {
+    struct Step {
         const Entry* entry;
         u32 next;
     };
-    std::array<Place, hw::max_key_levels> path{{{&top, 0}}};
+    std::array<Step, hw::max_key_levels> path{{{&top, 0}}};
     u32 seen = 0;
     for (size_t levels = 1; levels != 0;) {
         auto& [entry, next] = path[levels - 1];
@@ -78,14 +78,14 @@ WorkResult<> Keys::check_ranges(const Entry& top, const Use& use) const {
     return {};
 }
 
-/// The contiguous start of a range of an indirect key. If the key has not passed `check_ranges`,
-/// that may be `unmapped_address`.
-PageMap::Extent Keys::resolve(const Entry* entry, u64 offset, u64 length, Budget& budget) const {
+/// As much of a range of an indirect key as lies in one region. If the key has not passed
+/// `check_ranges`, there may be none.
+Keys::Place Keys::resolve(const Entry* entry, u64 offset, u64 length, Budget& budget) const {
     for (u32 level = 0; entry->kind == KeyKind::indirect; ++level) {
         budget.spend(cost::stripe);
         const u64 period = entry->valid ? entry->length / entry->repeats : 0;
         if (period == 0 || level == hw::max_key_levels) [[unlikely]]
-            return {unmapped_address, length};
+            return {nullptr, 0, length};
         const u64 round = offset / period;
         offset %= period;
         const Range* range = nullptr;
@@ -93,11 +93,11 @@ PageMap::Extent Keys::resolve(const Entry* entry, u64 offset, u64 length, Budget
             offset -= range->length;
         entry = range ? table_.find(scrambler_.number_in(range->key)) : nullptr;
         if (!entry) [[unlikely]]
-            return {unmapped_address, length};
+            return {nullptr, 0, length};
         length = std::min<u64>(length, range->length - offset);
         offset += range->address - entry->iova + round * range->stride;
     }
-    return entry->pages.extent(offset, length);
+    return {entry->covers(entry->iova + offset, length) ? entry : nullptr, offset, length};
 }
 
 } // namespace nohca::firmware

@@ -2,6 +2,8 @@
 // The host memory of one burst, mapped, and filling it in the order that programs rely on.
 #pragma once
 
+#include <nohca/hw/paging.hpp>
+
 #include "dma.hpp"
 #include "firmware/base/limits.hpp"
 
@@ -48,6 +50,10 @@ public:
 
     /// Copies `length()` bytes. Programs poll the end of a message, so the last one is stored last.
     void fill_from(GatherReader& source) const;
+
+    /// After Cause::page_absent. It is kept out of the error, since it names the region under a
+    /// window or an indirect key, which is not for a peer to know.
+    hw::PageFault missing;
 
 private:
     std::array<Bytes, limits::packet_bytes> pieces_;

@@ -25,7 +25,8 @@ Cq::Cq(u32 assigned, CqServices& services, Context* context, PageMap memory,
       payload_capacity_(command.flags.get().has(hw::CqFlag::payload_in_entry)
                             ? hw::payload_capacity(command.shape.stride)
                             : 0),
-      timestamps_(command.flags.get().has(hw::CqFlag::timestamps)) {}
+      timestamps_(command.flags.get().has(hw::CqFlag::timestamps)),
+      ignores_overruns_(command.flags.get().has(hw::CqFlag::ignores_overruns)) {}
 
 bool Cq::is_shape(hw::RingShape shape) {
     return shape.depth > 1 && is_depth(shape.depth, hw::max_completion_depth) &&
@@ -84,10 +85,13 @@ void Cq::end_hold() {
 }
 
 void Cq::overrun() {
-    if (std::exchange(failed_, true))
+    if (failed_)
         return;
-    end_hold();
     services_.counters.add(Counter::cq_overruns);
+    if (ignores_overruns_)
+        return;
+    failed_ = true;
+    end_hold();
     services_.events.raise(error_event_, hw::EventType::cq_error);
 }
 

@@ -43,13 +43,14 @@ public:
 
     u32 capacity() const { return capacity_; }
     hw::CqSummary summary() const;
-    /// Takes no more entries, and tells the host so.
+    /// Takes no more entries, and tells the host so. One that ignores overruns only counts it.
     void overrun();
+    bool has_failed() const { return failed_; }
 
     /// How many bytes of payload an entry may carry; 0 unless the host asked for that.
     u32 payload_capacity() const { return payload_capacity_; }
 
-    /// Adds an entry that starts with `extra`. False if the CQ has overrun, now or before.
+    /// Adds an entry that starts with `extra`. False if the CQ is full, or has failed.
     [[nodiscard]] bool push(hw::Completion completion, ConstBytes extra, bool solicited);
 
     /// Raises the event that the host asked for, if the new entries call for it. A store-load
@@ -96,6 +97,7 @@ private:
     u16 moderation_count_ = 0;
     u16 moderation_us_ = 0;
     bool timestamps_;
+    bool ignores_overruns_;
     bool is_holding_ = false;
     bool failed_ = false;
 };

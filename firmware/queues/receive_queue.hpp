@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cq.hpp"
+#include "tag_list.hpp"
 
 namespace nohca::firmware {
 
@@ -65,12 +66,11 @@ public:
     CommandResult<> arm(u32 limit);
     CommandResult<> resize(PageMap memory, hw::RingShape shape);
 
-    /// See hw::CreateSrq.
-    struct {
-        Held<Pd> domain;
-        Held<Cq> cq;
-        u32 owner = 0;
-    } xrc;
+    // See hw::CreateSrq.
+    Held<Pd> xrc_domain;
+    Held<Cq> cq;
+    u32 owner = 0;
+    TagList tags;
 
 private:
     Board& board_;

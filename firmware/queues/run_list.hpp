@@ -4,7 +4,7 @@
 
 #include <nohca/base/list.hpp>
 
-#include "firmware/base/board.hpp"
+#include "firmware/base/timers.hpp"
 
 namespace nohca::firmware {
 
@@ -12,7 +12,7 @@ struct Awake;
 struct Stalled;
 
 /// A QP, as the scheduler knows it.
-struct Runnable : Link<Awake>, Link<Stalled> {
+struct Runnable : Link<Awake>, Link<Stalled>, Timer {
     bool stalled() const { return Link<Stalled>::linked(); }
 
     Time last_worked = 0;
@@ -26,6 +26,19 @@ public:
         woken_ = true;
         if (!qp.Link<Awake>::linked())
             awake_.push_back(qp);
+    }
+
+    /// A QP has one alarm, and the earliest stands. So whoever still waits sets it at each turn.
+    void wake_at(Runnable& qp, Time due, Time now) {
+        if (!qp.timer_running() || due < qp.timer_due())
+            alarms_.set(qp, now, due - now);
+    }
+
+    Time next_alarm() const { return alarms_.earliest(); }
+
+    void ring_alarms(Time now) {
+        while (Runnable* qp = alarms_.take_expired(now))
+            wake(*qp);
     }
 
     /// Gives the stalled QPs the next turns, longest waiting first.
@@ -46,6 +59,7 @@ private:
 
     List<Runnable, Awake> awake_;
     List<Runnable, Stalled> stalled_;
+    Timers<Runnable> alarms_;
     u32 resumptions_ = 0;
     bool woken_ = false;
 };

@@ -88,6 +88,8 @@ inline WorkResult<> SendWqe::fetch(const WorkRing& ring, u32 index, hw::QpType t
             return fetch_rest(
                 ring, index,
                 hw::ranges_size(header().sge_count, segment<hw::MakeKeySegment>().repeats));
+        if (hw::changes_tags(opcode))
+            return fetch_rest(ring, index, header().sge_count * sizeof(hw::Sge));
         if (hw::is_local(opcode))
             return {};
         if (opcode == hw::SendOpcode::segment) {

@@ -13,30 +13,35 @@ Service service_of(hw::QpType type) {
         return Service::rc;
     if (hw::is_xrc(type))
         return Service::xrc;
-    return type == hw::QpType::uc ? Service::uc : Service::ud;
+    if (hw::is_datagram(type))
+        return Service::ud;
+    return type == hw::QpType::uc ? Service::uc : Service::none;
 }
 
 } // namespace
 
 Qp::Qp(u32 assigned, Resources& adapter, const hw::CreateQp& command, Parts&& parts)
     : Object(assigned), type(command.type), reliable(hw::is_reliable(type)),
-      blocks_own_multicast(command.blocks_own_multicast != 0), shuffle(adapter, *this),
-      adapter_(adapter), pd_(parts.pd), send_cq_(parts.send_cq), receive_cq_(parts.receive_cq),
-      srq_(parts.srq), send_owner_(command.send_owner),
+      blocks_own_multicast(command.blocks_own_multicast != 0),
+      has_tags(parts.srq && parts.srq->tags.exists()), shuffle(adapter, *this),
+      paging(adapter, *this), adapter_(adapter), pd_(parts.pd), send_cq_(parts.send_cq),
+      receive_cq_(parts.receive_cq), srq_(parts.srq), send_owner_(command.send_owner),
       recipient_{parts.pd, parts.srq, parts.receive_cq, command.receive_owner},
       memory_(std::move(parts.memory)), events_(assigned), destination_(&adapter.windows.to({})),
-      service_(service_of(type)),
+      service_(service_of(type)), completes_on_srq_(has_tags || type == hw::QpType::xrc_receive),
       requester_(adapter, *this, {adapter.board, memory_, 0, command.send},
                  std::move(parts.requests)),
       responder_(adapter, *this, {adapter.board, memory_, command.send.bytes(), command.receive},
                  std::move(parts.receive_sges)) {
+    if (has_tags)
+        recipient_ = {parts.pd, parts.srq, parts.srq->cq.get(), parts.srq->owner};
     announce_receives_awake();
 }
 
 bool Qp::borrow(hw::SrqNum named) {
     Srq* lender = adapter_.srqs.find(raw(named));
-    const bool found = lender && lender->xrc.domain.get() == pd_.get();
-    recipient_ = found ? Recipient{lender->pd(), lender, lender->xrc.cq.get(), lender->xrc.owner}
+    const bool found = lender && lender->xrc_domain.get() == pd_.get();
+    recipient_ = found ? Recipient{lender->pd(), lender, lender->cq.get(), lender->owner}
                        : Recipient{pd_.get()};
     return found;
 }
@@ -49,6 +54,8 @@ Progress Qp::run(Scratch& scratch, Budget& total) {
         adapter_.faults.any() && shuffle.holds_replies(responder_.replies.owes_new_data());
     if (responder_.replies.owes() && !holds_replies)
         progress = responder_.replies.run({scratch, responding});
+    if (has_chores_) [[unlikely]]
+        progress = progress | do_chores({scratch, responding});
     if (sending())
         progress = progress | requester_.run({scratch, requesting});
     if (state() == QpState::sqe || state() == QpState::error) [[unlikely]] {
@@ -58,6 +65,20 @@ Progress Qp::run(Scratch& scratch, Budget& total) {
     }
     total.spend(responding.spent() + requesting.spent());
     return progress;
+}
+
+Progress Qp::do_chores(Turn turn) {
+    has_chores_ = false;
+    const Progress progress = responder_.deliver_held(turn);
+    has_chores_ = paging.holds_report() || progress.worked;
+    return progress;
+}
+
+void Qp::resume(const hw::ResumeQp& command) {
+    paging.resume(command);
+    requester_.resume();
+    note_chores();
+    adapter_.run_list.wake(*this);
 }
 
 /// A posted receive needs no wake-up, since the ring is read when a message arrives. Only a QP in
@@ -85,7 +106,7 @@ bool Qp::fall_asleep() {
 }
 
 void Qp::turn_away(const Burst& burst) const {
-    if (burst.service != service_ || type == hw::QpType::ethernet)
+    if (burst.service != service_)
         drop(burst, {.cause = Cause::wrong_service, .expected = raw(type)});
     else if (!receiving())
         drop(burst, {Cause::qp_not_ready, state()});
@@ -99,8 +120,7 @@ u32 Qp::receive(Turn turn, const Burst& burst) {
         service_ == Service::ud ||
         (route.source == route_.destination && route.destination == route_.source &&
          (route.vlan == route_.vlan || route_.loopback));
-    if (burst.service != service_ || type == hw::QpType::ethernet || !receiving() || !from_peer)
-        [[unlikely]] {
+    if (burst.service != service_ || !receiving() || !from_peer) [[unlikely]] {
         turn_away(burst);
         return 0;
     }
@@ -128,24 +148,39 @@ bool Qp::receive_frame(Turn turn, ConstBytes frame, const FrameLayout& layout,
            responder_.receive_frame(turn, frame, layout, info);
 }
 
-void Qp::offer_to_faults(Cq& cq) {
+bool Qp::lose_completion(const Cq& cq, const hw::Finding& overrun) {
+    if (cq.has_failed()) {
+        fail_queue(overrun);
+        return false;
+    }
+    hw::Incident lost =
+        incident(hw::IncidentKind::dropped,
+                 {.cause = Cause::completion_lost, .seen = cq.number, .size = cq.capacity()});
+    lost.unreliable = 1;
+    adapter_.journal.record(lost);
+    return true;
+}
+
+bool Qp::offer_to_faults(Cq& cq) {
     adapter_.late_write.finish_for(name());
     if (!cq.is_holding())
         cq.hold_for(shuffle.draw());
-    if (const auto* fault = adapter_.faults.offer(hw::FaultKind::cq_overrun, name(), type)) {
-        cq.overrun();
-        fail_queue(fault->finding());
-    }
+    const auto* fault = adapter_.faults.offer(hw::FaultKind::cq_overrun, name(), type);
+    if (!fault)
+        return true;
+    cq.overrun();
+    lose_completion(cq, fault->finding());
+    return false;
 }
 
 inline bool Qp::complete(Cq& cq, const hw::Completion& completion, ConstBytes extra,
                          bool solicited) {
-    if (adapter_.faults.any()) [[unlikely]]
-        offer_to_faults(cq);
+    if (adapter_.faults.any() && !offer_to_faults(cq)) [[unlikely]]
+        return !cq.has_failed();
     if (cq.push(completion, extra, solicited)) [[likely]]
         return true;
-    fail_queue({.cause = Cause::cq_overrun, .seen = cq.number, .size = cq.capacity()});
-    return false;
+    return lose_completion(cq,
+                           {.cause = Cause::cq_overrun, .seen = cq.number, .size = cq.capacity()});
 }
 
 bool Qp::complete_send(hw::Completion completion, ConstBytes payload) {
@@ -155,8 +190,8 @@ bool Qp::complete_send(hw::Completion completion, ConstBytes payload) {
 
 bool Qp::complete_receive(hw::Completion completion, ConstBytes extra, bool solicited) {
     completion.owner = recipient_.owner;
-    if (type == hw::QpType::xrc_receive) [[unlikely]] {
-        completion.flags.set(hw::CompletionFlag::xrc);
+    if (completes_on_srq_) [[unlikely]] {
+        completion.flags.set(hw::CompletionFlag::of_srq);
         completion.source_qp = name();
     }
     return complete(*recipient_.cq, completion, extra, solicited);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "firmware/ethernet/steering.hpp"
+#include "paging.hpp"
 #include "requester.hpp"
 #include "responder.hpp"
 #include "shuffle.hpp"
@@ -27,6 +28,7 @@ public:
     const hw::QpType type;
     const bool reliable;
     const bool blocks_own_multicast;
+    const bool has_tags; ///< its SRQ has
 
     hw::QpNum name() const { return hw::QpNum{number}; }
     const Context& context() const { return *pd_->context; }
@@ -43,6 +45,7 @@ public:
     /// rely on that. So a command that would end the QP or its keys calls this first. False if
     /// there was nothing to send.
     bool send_what_is_posted(Scratch& scratch);
+    void resume(const hw::ResumeQp& command);
 
     // The scheduler
     /// Each direction has a budget of its own, so that neither starves the other. `total` pays too.
@@ -53,6 +56,8 @@ public:
     }
     /// Tells the host that posts need a wake-up again. False if one came first.
     bool fall_asleep();
+    /// Its next turn has to see to paging.
+    void note_chores() { has_chores_ = true; }
 
     // Arrivals
     /// Returns how many of its packets have been dealt with; 0 if the QP does not take it at all.
@@ -73,12 +78,18 @@ public:
     bool sends_to(const Cq& cq) const { return send_cq_.get() == &cq; }
     const Cq& send_cq() const { return *send_cq_; }
     const Cq& receive_cq() const { return *recipient_.cq; }
+    Requester& requester() { return requester_; }
     Srq* srq() const { return recipient_.srq; }
 
     /// An XRC receive QP takes its PD, its SRQ and its CQ from the SRQ that a request names, which
     /// can go at any time: so it calls this before each use of them. False if the domain has no
     /// such SRQ. Any other QP has its own, and gets true.
     bool borrow_from(hw::SrqNum srq) { return type != hw::QpType::xrc_receive || borrow(srq); }
+
+    /// For the buffers of receives, which belong to the SRQ's PD if there is one.
+    Use receive_use(Turn turn) const {
+        return {srq() ? srq()->pd() : recipient_.pd, name(), Access::local_write, &turn.budget};
+    }
 
     /// One empty packet to the peer, for the caller to fill in.
     Burst burst(Operation operation, hw::Psn psn) const {
@@ -132,6 +143,7 @@ public:
     [[gnu::cold]] void fail_queue(const hw::Finding& finding);
 
     Shuffle shuffle;
+    Paging paging;
     ReceiveOffloads offloads{};
     bool has_joined_groups = false; ///< ever: only then does its end need a search of the groups
 
@@ -151,7 +163,10 @@ private:
     void announce_receives_awake() const;
     [[gnu::cold, gnu::noinline]] void turn_away(const Burst& burst) const;
     bool complete(Cq& cq, const hw::Completion& completion, ConstBytes extra, bool solicited);
-    [[gnu::cold, gnu::noinline]] void offer_to_faults(Cq& cq);
+    /// These two return whether the QP goes on, and whether the CQ is to get the entry.
+    [[gnu::cold, gnu::noinline]] bool lose_completion(const Cq& cq, const hw::Finding& overrun);
+    [[gnu::cold, gnu::noinline]] bool offer_to_faults(Cq& cq);
+    [[gnu::cold, gnu::noinline]] Progress do_chores(Turn turn);
     void send_replies(Turn turn);
 
     Resources& adapter_;
@@ -171,6 +186,8 @@ private:
     u8 mtu_shift_ = 12;
     bool established_ = false;
     bool owes_nak_ = false;
+    bool has_chores_ = false;
+    const bool completes_on_srq_;
     hw::Attention announced_{}; ///< while it is watched
     u32 sleeps_ = 0;
 

@@ -87,7 +87,9 @@ hw::QpSummary Qp::summary() const {
             .type = type,
             .state = state(),
             .path_mtu = attributes_.path_mtu,
-            .stall = stalled() ? hw::Stall::wire : requester_.stall(),
+            .stall = paging.is_waiting() ? hw::Stall::page_fault
+                     : stalled()         ? hw::Stall::wire
+                                         : requester_.stall(),
             .send_cq = summary_of(send_cq_.get()),
             .receive_cq = summary_of(receive_cq_.get()),
             .srq = shared ? hw::SrqNum{shared->number} : hw::SrqNum::none,

@@ -38,6 +38,12 @@ void Qp::assign(Flags<QpField> fields, const hw::QpAttributes& wanted) {
     take(QpField::remote_qp, &Attributes::remote_qp);
     attributes_.notify_drained = fields.has(QpField::notify_drained) ? wanted.notify_drained : 0;
 
+    if (fields.has(QpField::rate_limit)) {
+        attributes_.rate_limit = wanted.rate_limit;
+        attributes_.max_burst = wanted.max_burst;
+        requester_.limit_rate(wanted.rate_limit, wanted.max_burst);
+        adapter_.run_list.wake(*this);
+    }
     if (fields.has(QpField::path_mtu))
         mtu_shift_ = static_cast<u8>(std::countr_zero(hw::bytes_in(wanted.path_mtu)));
     // Programs pass random numbers as PSNs, and adapters keep the low bits.
@@ -116,6 +122,7 @@ void Qp::reset(Turn turn) {
     send_replies(turn);
     requester_.reset();
     responder_.reset();
+    paging.reset();
     // The host is about to clean its CQs.
     adapter_.cq_services.end_holds();
     attributes_ = {};

@@ -15,6 +15,7 @@ CommandResult<Replies::Storage> Replies::storage_for(Heap heap, u32 max_reads) {
 
 void Replies::restart(Storage storage) {
     head_ = tail_ = atomics_ = 0;
+    put_off_ = false;
     storage_ = std::move(storage);
 }
 
@@ -42,8 +43,12 @@ void Replies::add(const Reply& reply) {
 
 void Replies::replay(Reply reply) {
     for (u32 i = head_; i != tail_; ++i) {
-        if (queued(i).psn == reply.psn && queued(i).packets >= reply.packets)
-            return;
+        if (queued(i).psn != reply.psn || queued(i).packets < reply.packets)
+            continue;
+        // The peer has timed out on a read that waits for a page, and can now take an RNR NAK.
+        if (qp_.paging.is_waiting())
+            queued(i).started = false;
+        return;
     }
     const auto reaches_past = [&](const Reply& other) {
         return distance(reply.psn, other.psn + (other.packets - 1)) <= hw::psn_mask / 2;
@@ -66,17 +71,42 @@ const Replies::Reply* Replies::past_atomic(hw::Psn psn) const {
     return nullptr;
 }
 
-void Replies::report(const Reply& read, const WorkError& error) const {
+/// For the oldest reply, whose key has gone since the request came, or whose page cannot be had.
+void Replies::refuse(const Reply& read, const WorkError& error) {
+    ++head_;
+    // A duplicate may well outlive its key.
+    if (read.replay && error.cause != Cause::page_unavailable && !std::exchange(put_off_, false))
+        return;
     hw::Incident incident =
         qp_.incident(hw::IncidentKind::request_refused, adapter_.keys.explain(error));
     incident.action = hw::action_of(hw::SendOpcode::read);
     incident.address = read.value;
     incident.length = read.length;
     adapter_.journal.record(incident);
+    clear();
+    acknowledge(aeth::nak(aeth::Nak::remote_access), read.psn, read.msn);
+    qp_.fail_request(hw::EventType::qp_access_error);
 }
 
-/// Sends the next burst of the oldest reply. False if the port has no room.
-bool Replies::send(Turn turn, Reply& reply) {
+/// For the oldest reply, whose page is absent. After an RNR NAK the peer asks for it again, and for
+/// all behind it. No NAK can come between the packets of one response, so there it just waits.
+Replies::Step Replies::put_off(Turn turn, const Reply& read) {
+    if (read.started)
+        return Step::waiting;
+    Burst nak = qp_.burst(Operation::acknowledge, read.psn);
+    nak.syndrome = aeth::rnr_nak(qp_.attributes().min_rnr_timer);
+    nak.msn = read.msn;
+    if (adapter_.egress.transmit(nak, turn.budget).packets == 0)
+        return Step::stalled;
+    adapter_.counters.add(Counter::tx_rnr_naks);
+    ++qp_.tally.rnr_naks_sent;
+    head_ = tail_;
+    put_off_ = true;
+    return Step::done;
+}
+
+/// Sends the next burst of the oldest reply.
+Replies::Step Replies::send(Turn turn, Reply& reply) {
     Burst burst = qp_.burst(Operation::atomic_acknowledge, reply.psn);
     burst.syndrome = aeth::ack;
     burst.msn = reply.msn;
@@ -89,20 +119,17 @@ bool Replies::send(Turn turn, Reply& reply) {
         turn.scratch.outbound.clear();
         // Without its SRQ, an XRC QP is left with a PD that has no keys.
         qp_.borrow_from(reply.srq);
-        const WorkResult<> mapped =
+        WorkResult<> mapped =
             adapter_.keys.map(reply.key, reply.value, burst.length,
                               qp_.use(turn, Access::remote_read), turn.scratch.outbound);
-        if (!mapped) {
-            // The key has gone since the request came. A duplicate may well outlive its key.
-            ++head_;
-            if (!reply.replay) {
-                report(reply, mapped.error());
-                clear();
-                acknowledge(aeth::nak(aeth::Nak::remote_access), reply.psn, reply.msn);
-                qp_.fail_request(hw::EventType::qp_access_error);
-            }
-            return true;
+        if (!mapped) [[unlikely]] {
+            if (qp_.paging.waits_for(mapped.error(), turn.scratch.outbound,
+                                     reply.length - burst.length))
+                return put_off(turn, reply);
+            refuse(reply, mapped.error());
+            return Step::done;
         }
+        put_off_ &= !reply.replay;
         carry(turn.scratch.outbound, burst);
         burst.flags.set(BurstFlag::first, !reply.started);
         burst.flags.set(BurstFlag::last, burst.packets == reply.packets);
@@ -119,7 +146,7 @@ bool Replies::send(Turn turn, Reply& reply) {
         reply.value += u64{taken} * burst.mtu;
         reply.length -= taken * burst.mtu;
     }
-    return taken != 0;
+    return taken != 0 ? Step::done : Step::stalled;
 }
 
 Progress Replies::run(Turn turn) {
@@ -127,8 +154,8 @@ Progress Replies::run(Turn turn) {
     while (owes_data() && qp_.replying()) {
         if (turn.budget.used_up())
             return progress;
-        if (!send(turn, queued(head_)))
-            return progress | Progress{.stalled = true};
+        if (const Step step = send(turn, queued(head_)); step != Step::done)
+            return progress | Progress{.stalled = step == Step::stalled};
         progress.worked = progress.served = true;
     }
     if (acknowledgement_ && qp_.replying()) {

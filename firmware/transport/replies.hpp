@@ -66,8 +66,11 @@ private:
     };
 
     Reply& queued(u32 index) const { return storage_.queued[index]; }
-    bool send(Turn turn, Reply& reply);
-    [[gnu::cold, gnu::noinline]] void report(const Reply& read, const WorkError& error) const;
+    enum class Step : u8 { done, stalled, waiting };
+
+    Step send(Turn turn, Reply& reply);
+    [[gnu::cold, gnu::noinline]] Step put_off(Turn turn, const Reply& read);
+    [[gnu::cold, gnu::noinline]] void refuse(const Reply& read, const WorkError& error);
 
     Resources& adapter_;
     Qp& qp_;
@@ -75,6 +78,7 @@ private:
     u32 head_ = 0;
     u32 tail_ = 0;
     u32 atomics_ = 0;
+    bool put_off_ = false; ///< a read has got an RNR NAK, so the peer needs a duplicate answered
     std::optional<Acknowledgement> acknowledgement_;
 };
 

@@ -21,10 +21,34 @@ void Requester::start(hw::Psn psn) {
 void Requester::reset() {
     cancel_timer();
     flow_.withdraw();
+    if (qp_.has_tags)
+        abandon_rendezvous();
     queue_.reset();
+    awaits_page_ = false;
+    limit_rate(0, 0);
     to_discard_ = 0;
     halted_ = false;
     start(hw::Psn{});
+}
+
+void Requester::limit_rate(u32 kbit_per_second, u32 max_burst) {
+    pacer_.set(kbit_per_second, max_burst, adapter_.board.now());
+    is_restrained_ = awaits_page_ || pacer_.is_on();
+}
+
+void Requester::resume() {
+    is_restrained_ = pacer_.is_on();
+    // The wait is not to count against the peer.
+    if (std::exchange(awaits_page_, false) && !recovery_.waiting_after_rnr())
+        restart_timer();
+}
+
+bool Requester::is_held_back() {
+    const Time now = adapter_.board.now();
+    if (awaits_page_ || !pacer_.holds_back(now))
+        return awaits_page_;
+    adapter_.run_list.wake_at(qp_, pacer_.next_turn(), now);
+    return true;
 }
 
 Progress Requester::run(Turn turn) {
@@ -59,6 +83,8 @@ Progress Requester::run(Turn turn) {
 }
 
 Requester::Step Requester::step(Turn turn) {
+    if (is_restrained_ && is_held_back()) [[unlikely]]
+        return Step::waiting;
     const bool fresh = queue_.cursor() == queue_.admitted();
     if (fresh) {
         if (!can_admit())
@@ -66,7 +92,7 @@ Requester::Step Requester::step(Turn turn) {
         if (adapter_.faults.any()) [[unlikely]] {
             if (qp_.shuffle.holds_wqe(queue_))
                 return Step::waiting;
-        } else if (queue_.waiting() > 1 && qp_.type == hw::QpType::rc) {
+        } else if (queue_.waiting() > 1 && qp_.type == hw::QpType::rc && !is_restrained_) {
             if (const std::optional<Step> result = transmit_batch(turn))
                 return *result;
         }
@@ -76,11 +102,13 @@ Requester::Step Requester::step(Turn turn) {
 
     Request& request = queue_.current();
     if (!request.failed() && request.packets != 0) {
-        const u32 room = qp_.reliable ? window_room() : request.packets;
+        u32 room = qp_.reliable ? window_room() : request.packets;
         if (room == 0) {
             adapter_.counters.add(Counter::window_stalls);
             return Step::waiting;
         }
+        if (is_restrained_) [[unlikely]]
+            room = std::min(room, pacer_.packets(qp_.mtu(), adapter_.board.now()));
         if (fresh)
             return transmit(turn, request, room);
         const WorkResult<> fetched = refetch(turn, queue_.cursor(), request);
@@ -125,14 +153,12 @@ Requester::Step Requester::step(Turn turn) {
             return true;
     }
     if (checked && hw::is_local(header.opcode))
-        checked = change_key(turn);
+        checked = qp_.type == hw::QpType::tag_list ? change_tags(turn, request) : change_key(turn);
     if (!checked) {
         fail_request(wqe, request, checked.error());
-    } else if (!is_connected()) {
-        request.packets = 1;
-        segments_sent_ = 0;
     } else if (!hw::is_local(request.opcode)) {
-        request.packets = qp_.packets_for(request.length);
+        request.packets = is_connected() ? qp_.packets_for(request.length) : 1;
+        segments_sent_ = 0;
     }
     next_psn_ = next_psn_ + request.packets;
     return true;
@@ -225,6 +251,8 @@ void Requester::complete(ConstBytes payload) {
 }
 
 void Requester::write_cqe(const Request& request, u32 index, ConstBytes payload) {
+    if (qp_.has_tags) [[unlikely]]
+        return write_tag_cqe(request, index);
     hw::Completion completion{.byte_count = request.length,
                               .index = static_cast<u16>(index),
                               .opcode = hw::completion_of(request.opcode),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "firmware/queues/send_queue.hpp"
+#include "pacer.hpp"
 #include "recovery.hpp"
 #include "resources.hpp"
 #include "turn.hpp"
@@ -31,6 +32,9 @@ public:
 
     void start(hw::Psn psn);
     void reset();
+    void limit_rate(u32 kbit_per_second, u32 max_burst);
+    /// The host has answered the QP's page fault.
+    void resume();
 
     Progress run(Turn turn);
     /// Begins to complete all posted WQEs in error. If the QP then leaves its error state, `run`
@@ -42,6 +46,12 @@ public:
     u32 receive(Turn turn, const Burst& response);
     void timer_expired(Turn turn);
 
+    // For an SRQ with tags, in requester_tags.cpp
+    bool may_start_rendezvous() const;
+    bool has_room_for_rendezvous() const;
+    /// Posts the read into the tagged buffer, and the FIN behind it.
+    void start_rendezvous(hw::RendezvousRequest request, const TagList::Entry& entry);
+
 private:
     using Request = SendQueue::Request;
     enum class Step : u8 { done, waiting, stalled };
@@ -51,6 +61,7 @@ private:
 
     // Admitting and completing, in requester.cpp
     Step step(Turn turn);
+    [[gnu::noinline]] bool is_held_back();
     bool can_admit();
     bool admit(Turn turn);
     bool must_wait(const hw::SendHeader& header) const;
@@ -80,6 +91,13 @@ private:
             update_claim();
     }
     void update_claim();
+
+    [[gnu::cold]] bool awaits_page(WorkError& error, const Pieces& mapped, u32 ahead = 0);
+
+    // In requester_tags.cpp
+    [[gnu::noinline]] WorkResult<> change_tags(Turn turn, Request& request);
+    [[gnu::noinline]] void write_tag_cqe(const Request& request, u32 index);
+    void abandon_rendezvous();
 
     // In requester_batches.cpp
     [[gnu::noinline]] std::optional<Step> transmit_batch(Turn turn);
@@ -112,6 +130,7 @@ private:
     SendQueue queue_;
     Recovery recovery_;
     FlowControl flow_;
+    Pacer pacer_;
 
     Time sent_at_ = 0; ///< of the latest packet
     hw::Psn unacked_{};
@@ -121,8 +140,11 @@ private:
     hw::Psn read_part_{};   ///< where the latest request for a further part of a read began
     u32 segments_sent_ = 0; ///< of the latest request, if it is a TCP frame to cut up
     u32 to_discard_ = 0;
+    u32 own_posts_ = 0; ///< the producer index of a ring that the adapter fills itself
     hw::CompletionStatus late_status_{}; ///< for the request that a fault is to fail at its end
     bool halted_ = false; ///< an outstanding request has failed, so no more are admitted
+    bool awaits_page_ = false;
+    bool is_restrained_ = false; ///< by that, or by a rate limit
 };
 
 } // namespace nohca::firmware

@@ -54,17 +54,28 @@ u32 Requester::send(Turn turn, const Burst& burst) {
     flow_.note(sent);
     if (sent.packets != 0)
         sent_at_ = adapter_.board.now();
+    if (is_restrained_ && pacer_.is_on()) [[unlikely]]
+        pacer_.spend(burst.bytes_in(sent.packets) + u64{sent.packets} * Pacer::header_bytes,
+                     adapter_.board.now());
     return sent.packets;
+}
+
+bool Requester::awaits_page(WorkError& error, const Pieces& mapped, u32 ahead) {
+    if (!qp_.paging.waits_for(error, mapped, ahead))
+        return false;
+    return is_restrained_ = awaits_page_ = true;
 }
 
 Requester::Step Requester::transmit(Turn turn, Request& request, u32 room) {
     const u32 sent = distance(request.first_psn, cursor_psn_);
-    const WorkResult<Step> result =
+    WorkResult<Step> result =
         hw::fetches(request.opcode)        ? transmit_fetch(turn, request, sent, room)
         : qp_.type == hw::QpType::ethernet ? transmit_frame(turn, request)
                                            : transmit_data(turn, request, sent, room);
     if (result) [[likely]]
         return *result;
+    if (awaits_page(result.error(), turn.scratch.outbound))
+        return Step::waiting;
     fail_request(turn.scratch.wqe, request, result.error());
     retire();
     return Step::done;
@@ -190,6 +201,8 @@ WorkResult<Requester::Step> Requester::transmit_frame(Turn turn, const Request& 
     const FrameSender::Step step = NOHCA_TRY(sender.send(segments_sent_));
     if (step == FrameSender::Step::partly_sent)
         return Step::done;
+    if (step == FrameSender::Step::finished && pacer_.is_on())
+        pacer_.spend(request.length, adapter_.board.now());
     return advance_cursor(request, step == FrameSender::Step::finished ? 1 : 0);
 }
 

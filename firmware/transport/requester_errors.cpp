@@ -23,7 +23,7 @@ CompletionStatus local_status(SendOpcode opcode, Cause cause) {
     case Cause::no_reads_allowed:
         return CompletionStatus::local_qp_operation;
     default:
-        if (hw::is_local(opcode))
+        if (hw::is_local(opcode) && !hw::changes_tags(opcode))
             return CompletionStatus::bind;
         return cause == Cause::bad_wqe ? CompletionStatus::local_qp_operation
                                        : CompletionStatus::local_protection;
@@ -115,6 +115,8 @@ void Requester::drop(const Burst& response, Counter counter, Cause cause) {
 }
 
 hw::Stall Requester::stall() const {
+    if (qp_.sending() && pacer_.holds_back(adapter_.board.now()))
+        return hw::Stall::rate_limit;
     if (queue_.idle() || !qp_.sending())
         return hw::Stall::none;
     if (recovery_.waiting_after_rnr())

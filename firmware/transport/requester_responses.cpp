@@ -87,6 +87,8 @@ u32 Requester::receive_data(Turn turn, const Burst& response) {
     const bool reached = acknowledge_before(response.psn);
     if (!qp_.sending())
         return response.packets;
+    if (!reached && awaits_page_)
+        return response.packets;
     if (!reached) {
         drop(response, Counter::rx_out_of_sequence, Cause::out_of_sequence);
         if (recovery_.is_new_gap())
@@ -110,9 +112,18 @@ u32 Requester::receive_data(Turn turn, const Burst& response) {
         return response.packets;
     }
 
-    const WorkResult<u32> stored = store_data(turn, response, offset);
-    if (!stored)
-        fail_request(turn.scratch.wqe, request, stored.error());
+    WorkResult<u32> stored = store_data(turn, response, offset);
+    if (!stored) [[unlikely]] {
+        const bool in_one_place = turn.scratch.wqe.sges().size() == 1;
+        const u32 rest = request.length - std::min(request.length, offset + response.length);
+        if (!awaits_page(stored.error(), turn.scratch.inbound, in_one_place ? rest : 0)) {
+            fail_request(turn.scratch.wqe, request, stored.error());
+        } else {
+            // The response is lost, and will be asked for again. Those behind it show no new gap.
+            recovery_.is_new_gap();
+            rewind();
+        }
+    }
     retire();
     return stored.value_or(response.packets);
 }
@@ -122,7 +133,7 @@ WorkResult<u32> Requester::store_data(Turn turn, const Burst& response, u32 offs
     const Request& request = queue_.oldest();
     NOHCA_TRY(refetch(turn, queue_.completed(), request));
     const auto sges = turn.scratch.wqe.sges();
-    const Use use = qp_.use(turn, Access::local_write);
+    const Use use = qp_.has_tags ? qp_.receive_use(turn) : qp_.use(turn, Access::local_write);
 
     le64 original = response.operand;
     const Bytes original_bytes = bytes_of(original);
@@ -131,7 +142,7 @@ WorkResult<u32> Requester::store_data(Turn turn, const Burst& response, u32 offs
     const Gather data = atomic ? Gather{&original_bytes, 1} : response.payload;
 
     if (request.signalled && !halted_ && request.length <= qp_.send_cq().payload_capacity() &&
-        adapter_.keys.host_can_copy(sges, length, use)) {
+        !qp_.has_tags && adapter_.keys.host_can_copy(sges, length, use)) {
         std::array<std::byte, hw::payload_capacity(hw::large_entry)> payload;
         GatherReader(data).copy_to(std::span(payload).first(length));
         acknowledge(1);
@@ -209,7 +220,8 @@ void Requester::timer_expired(Turn turn) {
     adapter_.run_list.wake(qp_);
     if (recovery_.end_rnr_wait() || queue_.idle() || !qp_.sending())
         return;
-    if (adapter_.board.is_receiver_behind(qp_.burst(Operation::send, unacked_)))
+    const bool has_held_back = awaits_page_ || (pacer_.is_on() && in_flight() == 0);
+    if (has_held_back || adapter_.board.is_receiver_behind(qp_.burst(Operation::send, unacked_)))
         return restart_timer();
 
     const Time now = adapter_.board.now();

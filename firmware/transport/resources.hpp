@@ -8,16 +8,18 @@
 #include "firmware/queues/run_list.hpp"
 #include "firmware/wire/egress.hpp"
 #include "flow_control.hpp"
+#include "held_datagrams.hpp"
 
 namespace nohca::firmware {
 
 class Requester;
-class Shuffle;
 
 /// Members come after what they refer to, so that they are destroyed before it.
 struct Resources : Pinned {
-    Resources(Board& on, Diversions& upper, const hw::Mac& mac, bool link_up, u32 last_context)
-        : board(on), diversions(upper), port(mac, link_up), contexts(on, 1, last_context) {}
+    Resources(Board& on, Diversions& upper, const hw::Mac& mac, bool link_up, u32 last_context,
+              hw::DmaAddress walks_word)
+        : board(on), diversions(upper), port(mac, link_up), walks(on, walks_word),
+          contexts(on, 1, last_context) {}
 
     /// Counts and records a packet that cannot be parsed.
     [[gnu::cold]] void count_rejected(Cause cause) {
@@ -44,14 +46,16 @@ struct Resources : Pinned {
     CqServices cq_services{board, counters, events};
     RunList run_list;
     Timers<Requester> retry_timers;
-    Timers<Shuffle> shuffle_timers;
     SharedWindows windows;
     Port port;
     Egress egress{board, port, faults, counters, diversions};
 
+    Walks walks;
+    HeldDatagrams held_datagrams;
+
     Table<Context, limits::contexts> contexts;
     Table<Pd, limits::pds> pds{board};
-    Keys keys{board};
+    Keys keys{board, walks};
     LateWrite late_write{keys};
     Table<Cq, limits::cqs> cqs{board};
     Table<Srq, limits::srqs> srqs{board};

@@ -9,6 +9,8 @@ void Responder::reset() {
     if (qp_.srq() && receive_.held)
         flush_receive();
     receive_.held = false;
+    while (held_count_ != 0)
+        release_held();
     queue_.restart();
     replies.clear();
     replies.restart({});
@@ -119,7 +121,7 @@ u32 Responder::receive_unreliable(Turn turn, const Burst& request) {
     if (taken)
         return *taken;
     const RequestError& error = taken.error();
-    if (error.nak == Nak::not_ready)
+    if (error.nak == Nak::not_ready && error.cause != Cause::page_absent)
         adapter_.counters.add(Counter::rx_no_receive);
     discard(request, error, error.nak == Nak::operation || error.cause == Cause::receive_too_short);
     message_.reset();
@@ -172,8 +174,9 @@ Responder::execute(Turn turn, const Burst& request) {
     Message message = message_.value_or(
         Message{request.operation, request.key, request.address, request.total_length, 0});
     const u32 taken =
-        NOHCA_TRY(request.operation == Operation::send ? execute_send(turn, request, message)
-                                                       : execute_write(turn, request, message));
+        NOHCA_TRY(request.operation == Operation::write ? execute_write(turn, request, message)
+                  : qp_.has_tags && request.first()     ? start_tagged_send(turn, request, message)
+                                                        : execute_send(turn, request, message));
     expected_ = expected_ + taken;
     last_delivered_ = expected_ - 1;
     if (request.last() && taken == request.packets) {
@@ -279,7 +282,7 @@ Responder::RequestResult<u64*> Responder::map_word(Turn turn, const Burst& reque
     const WorkResult<> mapped =
         adapter_.keys.map(request.key, request.address, sizeof(u64), qp_.use(turn, access), target);
     if (!mapped)
-        return fail(RequestError{Nak::access, mapped.error()});
+        return not_mapped(turn, Nak::access, mapped.error());
     // A zero-based or indirect key can put an aligned address on a word that is not.
     std::byte* place = target.gather()[0].data();
     if (target.count() != 1 || reinterpret_cast<std::uintptr_t>(place) % sizeof(u64) != 0)

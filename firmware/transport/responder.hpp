@@ -36,6 +36,8 @@ public:
     // Messages that stand alone, in responder_delivery.cpp
     void receive_datagram(Turn turn, const Burst& datagram);
     bool receive_frame(Turn turn, ConstBytes frame, const FrameLayout& layout, hw::FrameInfo info);
+    /// The datagrams that have waited for a page.
+    Progress deliver_held(Turn turn);
 
     Replies replies;
 
@@ -59,6 +61,14 @@ private:
         u64 address;
         u32 total_length;
         u32 received;
+    };
+
+    /// What the tags have made of the send that holds the receive.
+    struct Match {
+        hw::TagInfo info;
+        hw::CompletionOpcode opcode;
+        hw::CompletionStatus status;
+        u8 skipped; ///< bytes of headers that do not go to the buffer
     };
 
     void acknowledge() { replies.acknowledge(aeth::ack, last_delivered_, msn_); }
@@ -87,8 +97,20 @@ private:
     [[gnu::cold, gnu::noinline]] void discard(const Burst& request, const RequestError& error,
                                               bool fatal);
     [[gnu::cold, gnu::noinline]] void drop_for_psn(const Burst& request, Counter counter);
+    /// For the error of a mapping. An absent page makes it `not_ready`, and any other `otherwise`.
+    [[gnu::cold, gnu::noinline]] std::unexpected<RequestError>
+    not_mapped(Turn turn, Nak otherwise, WorkError error, u32 ahead = 0);
     hw::Finding explain(const Burst& request, const RequestError& error) const;
     bool abandon(const Burst& request, const RequestError& error);
+
+    // In responder_tags.cpp
+    [[gnu::noinline]] RequestResult<u32> start_tagged_send(Turn turn, const Burst& request,
+                                                           Message& message);
+    /// False if that has ended the message, as with a rendezvous.
+    RequestResult<bool> match(Turn turn, const Burst& packet, ConstBytes bytes);
+    RequestResult<> report_match(const Burst& packet, u16 handle, const hw::TagInfo& info,
+                                 u32 length);
+    [[gnu::noinline]] bool complete_match(hw::Completion completion, bool solicited);
 
     RequestResult<u32> execute_send(Turn turn, const Burst& request, Message& message);
     RequestResult<u32> execute_write(Turn turn, const Burst& request, Message& message);
@@ -99,7 +121,10 @@ private:
     RequestResult<> map_receive(Turn turn, u32 offset, u32 length);
     RequestResult<> deliver_alone(Turn turn, Bytes header, Gather payload, u32 length);
     static bool is_fatal_alone(const RequestError& error);
-    Use receive_use(Turn turn) const;
+    /// False if it has to wait for a page.
+    bool deliver_datagram(Turn turn, const Burst& datagram);
+    [[gnu::cold, gnu::noinline]] void hold_datagram(const Burst& datagram);
+    void release_held();
     hw::Completion completion_for(const Burst& request, u32 length) const;
     bool complete(hw::Completion completion, ConstBytes extra, bool solicited);
     void flush_receive();
@@ -109,6 +134,9 @@ private:
     ReceiveQueue queue_;
     ReceiveWqe receive_;
     hw::SrqNum named_srq_{}; ///< by the latest XRC request
+    std::optional<Match> match_;
+    List<HeldDatagrams::Slot> held_;
+    u32 held_count_ = 0;
 
     std::optional<Message> message_;
     hw::Psn expected_{};

@@ -8,13 +8,6 @@ namespace nohca::firmware {
 using hw::CompletionFlag;
 using hw::CompletionStatus;
 
-Use Responder::receive_use(Turn turn) const {
-    Use use = qp_.use(turn, Access::local_write);
-    if (const Srq* srq = qp_.srq())
-        use.pd = srq->pd();
-    return use;
-}
-
 /// Makes sure that a receive is held. One that a lost message left behind is used again.
 Responder::RequestResult<> Responder::claim() {
     if (!receive_.held) {
@@ -34,12 +27,12 @@ Responder::RequestResult<> Responder::claim() {
 
 Responder::RequestResult<> Responder::map_receive(Turn turn, u32 offset, u32 length) {
     turn.scratch.inbound.clear();
-    const WorkResult<> mapped =
-        adapter_.keys.map(receive_.sges(), offset, length, receive_use(turn), turn.scratch.inbound);
+    const WorkResult<> mapped = adapter_.keys.map(receive_.sges(), offset, length,
+                                                  qp_.receive_use(turn), turn.scratch.inbound);
     if (mapped) [[likely]]
         return {};
     const bool too_short = mapped.error().cause == Cause::receive_too_short;
-    return fail(RequestError{too_short ? Nak::invalid : Nak::operation, mapped.error()});
+    return not_mapped(turn, too_short ? Nak::invalid : Nak::operation, mapped.error());
 }
 
 Responder::RequestResult<u32> Responder::execute_send(Turn turn, const Burst& request,
@@ -53,7 +46,7 @@ Responder::RequestResult<u32> Responder::execute_send(Turn turn, const Burst& re
     u32 taken = request.packets;
     if (request.first() && request.last() &&
         request.length <= qp_.receive_cq().payload_capacity() &&
-        adapter_.keys.host_can_copy(receive_.sges(), request.length, receive_use(turn))) {
+        adapter_.keys.host_can_copy(receive_.sges(), request.length, qp_.receive_use(turn))) {
         in_entry = std::span(storage).first(request.length);
         GatherReader(request.payload).copy_to(in_entry);
     } else {
@@ -99,7 +92,7 @@ Responder::RequestResult<u32> Responder::execute_write(Turn turn, const Burst& r
         allowed = adapter_.keys.map(message.key, message.address + message.received, request.length,
                                     use, turn.scratch.inbound);
     if (!allowed) [[unlikely]]
-        return fail(RequestError{Nak::access, allowed.error()});
+        return not_mapped(turn, Nak::access, allowed.error(), left - request.length);
 
     const u32 taken = adapter_.faults.any() && place_out_of_order(turn, request, message)
                           ? request.packets
@@ -192,11 +185,49 @@ void Responder::receive_datagram(Turn turn, const Burst& datagram) {
     }
     if (datagram.length > limits::packet_bytes)
         return adapter_.count_rejected(Cause::malformed);
+    if (held_count_ != 0 || !deliver_datagram(turn, datagram)) [[unlikely]]
+        hold_datagram(datagram);
+}
+
+void Responder::hold_datagram(const Burst& datagram) {
+    HeldDatagrams::Slot* slot = held_count_ < HeldDatagrams::most_for_a_qp
+                                    ? adapter_.held_datagrams.hold(datagram)
+                                    : nullptr;
+    if (!slot) {
+        adapter_.counters.add(Counter::rx_dropped);
+        return qp_.drop(datagram, {Cause::page_absent});
+    }
+    held_.push_back(*slot);
+    ++held_count_;
+}
+
+void Responder::release_held() {
+    adapter_.held_datagrams.release(*held_.front());
+    --held_count_;
+}
+
+Progress Responder::deliver_held(Turn turn) {
+    Progress progress;
+    while (held_count_ != 0 && !(progress.worked && turn.budget.used_up())) {
+        const Burst& datagram = held_.front()->burst;
+        if (qp_.receiving() && (qp_.paging.is_waiting() || !deliver_datagram(turn, datagram)))
+            break;
+        turn.budget.spend(cost::packet + datagram.length);
+        release_held();
+        progress.worked = true;
+    }
+    return progress;
+}
+
+bool Responder::deliver_datagram(Turn turn, const Burst& datagram) {
     auto grh = roce::grh_of(datagram);
     const RequestResult<> result = deliver_alone(turn, grh, datagram.payload, datagram.length);
-    if (!result) {
+    if (!result) [[unlikely]] {
+        if (result.error().cause == Cause::page_absent)
+            return false;
         discard(datagram, result.error(), is_fatal_alone(result.error()));
-        return adapter_.counters.add(Counter::rx_no_receive);
+        adapter_.counters.add(Counter::rx_no_receive);
+        return true;
     }
 
     const Route& route = *datagram.route;
@@ -207,6 +238,7 @@ void Responder::receive_datagram(Turn turn, const Burst& datagram) {
     completion.flags.set(CompletionFlag::datagram);
     completion.source_qp = datagram.source_qp;
     complete(completion, bytes_of(source), datagram.flags.has(BurstFlag::solicited));
+    return true;
 }
 
 bool Responder::receive_frame(Turn turn, ConstBytes frame, const FrameLayout& layout,
@@ -253,6 +285,8 @@ hw::Completion Responder::completion_for(const Burst& request, u32 length) const
 bool Responder::complete(hw::Completion completion, ConstBytes extra, bool solicited) {
     receive_.held = false;
     completion.index = receive_.index;
+    if (match_) [[unlikely]]
+        return complete_match(completion, solicited);
     return qp_.complete_receive(completion, extra, solicited);
 }
 

@@ -18,6 +18,12 @@ Flags<Access> right_for(Operation operation) {
 
 } // namespace
 
+std::unexpected<Responder::RequestError> Responder::not_mapped(Turn turn, Nak otherwise,
+                                                               WorkError error, u32 ahead) {
+    const bool waits = qp_.paging.waits_for(error, turn.scratch.inbound, ahead);
+    return fail(RequestError{waits ? Nak::not_ready : otherwise, error});
+}
+
 hw::Finding Responder::explain(const Burst& request, const RequestError& error) const {
     hw::Finding finding = adapter_.keys.explain(error);
     switch (error.cause) {

@@ -26,10 +26,7 @@ bool Shuffle::holds(Time& until, Time longest) {
         until = 0;
         return false;
     }
-    if (!timer_running() || until < wakes_at_) {
-        wakes_at_ = until;
-        adapter_.shuffle_timers.set(*this, now, until - now);
-    }
+    adapter_.run_list.wake_at(qp_, until, now);
     return true;
 }
 
@@ -53,10 +50,6 @@ bool Shuffle::holds_replies(bool owes_data) {
         return true;
     adapter_.late_write.finish_for(qp_.name());
     return false;
-}
-
-void Shuffle::timer_expired() {
-    adapter_.run_list.wake(qp_);
 }
 
 } // namespace nohca::firmware

@@ -11,7 +11,7 @@ class Qp;
 
 /// Call it only while the adapter has faults. It holds nothing back unless a shuffle aims at the
 /// QP.
-class Shuffle : public Timer {
+class Shuffle {
 public:
     Shuffle(Resources& adapter, Qp& qp) : adapter_(adapter), qp_(qp) {}
 
@@ -20,7 +20,6 @@ public:
     [[gnu::cold]] bool holds_wqe(const SendQueue& queue);
     /// Whether read data or a late write keeps the replies back. Later requests go ahead.
     [[gnu::cold]] bool holds_replies(bool owes_data);
-    void timer_expired();
 
     /// A new delay, which may be 0.
     [[gnu::cold]] Time draw();
@@ -33,7 +32,6 @@ private:
     SplitMix random_{};
     Time sends_at_ = 0; ///< 0 while nothing waits
     Time replies_at_ = 0;
-    Time wakes_at_ = 0;
     u32 released_ = 0; ///< the WQEs before this index have had their wait
     u32 fault_id_ = 0; ///< of the one that has seeded `random_`
     bool is_quick_ = false;

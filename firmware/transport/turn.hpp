@@ -23,7 +23,8 @@ struct Scratch {
     Pieces outbound;
     Pieces inbound;
     WriteBatch batch;
-    std::array<std::byte, limits::frame> frame; ///< on its way out
+    std::array<std::byte, limits::frame> frame;         ///< on its way out
+    std::array<std::byte, limits::packet_bytes> tagged; ///< the first packet of such a send
 };
 
 /// For a QP's turn to send, a burst that arrives, or a timer.

@@ -23,8 +23,8 @@ struct Route {
     hw::QpNum sender; ///< to be told if it is dropped; `none` once it has been on a wire
 };
 
-/// The upper three bits of a BTH opcode.
-enum class Service : u8 { rc = 0, uc = 1, ud = 3, xrc = 5 };
+/// The upper three bits of a BTH opcode. `none` is for a QP that takes no RoCE packets.
+enum class Service : u8 { rc = 0, uc = 1, ud = 3, xrc = 5, none = 8 };
 
 enum class Operation : u8 {
     send,

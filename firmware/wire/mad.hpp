@@ -49,6 +49,7 @@ inline constexpr Field versions_and_method{0, 32};
 inline constexpr Field management_class{8, 8};
 inline constexpr Field transaction{64, 64};
 inline constexpr Field attribute{128, 16};
+inline constexpr Field ece_options{160, 32}; ///< the attribute modifier
 inline constexpr u32 cm_class = 0x07;
 inline constexpr u32 cm_send = 0x01070203;
 
@@ -57,6 +58,7 @@ inline constexpr Field senders_id = at(0, 0, 32);
 inline constexpr Field receivers_id = at(4, 0, 32);
 
 namespace req {
+inline constexpr Field ece_vendor = at(5, 0, 24);
 inline constexpr Field service = at(8, 0, 64); ///< in a SIDR_REQ too
 inline constexpr Run guid = run_at(16, 8);
 inline constexpr Field qp = at(32, 0, 24);
@@ -106,6 +108,8 @@ inline constexpr u32 vendor_option = 35;
 } // namespace rej
 
 namespace rep {
+/// Its bytes, the highest first.
+inline constexpr std::array ece_vendor{at(15, 0, 8), at(19, 0, 8), at(23, 0, 8)};
 inline constexpr Field qp = at(12, 0, 24);
 inline constexpr Field xrc_qp = at(16, 0, 24);
 inline constexpr Field psn = at(20, 0, 24);

@@ -172,6 +172,8 @@ constexpr bool offers(Service service, const Opcode& opcode) {
     case Service::ud:
         return plain && opcode.operation == Operation::send &&
                opcode.flags.has({BurstFlag::first, BurstFlag::last});
+    case Service::none:
+        break;
     }
     return false;
 }

@@ -68,10 +68,15 @@ void query_device(Context& context, const Call& call) {
                  .max_pkeys = 1,
                  .local_ca_ack_delay = caps.ack_delay,
                  .phys_port_cnt = 1},
+        .odp_caps = {caps.odp_general, {caps.odp_reliable, caps.odp_uc, caps.odp_ud}},
         .timestamp_mask = ~u64{0},
         .hca_core_clock = caps.clock_khz,
         .device_cap_flags_ex = caps.flags,
-        .cq_moderation_caps = {UINT16_MAX, UINT16_MAX}};
+        .tm_caps = {caps.max_rendezvous_request, caps.max_tags, caps.tag_flags, caps.max_work_depth,
+                    caps.max_tag_sges},
+        .cq_moderation_caps = {UINT16_MAX, UINT16_MAX},
+        .max_dm_size = caps.max_device_memory,
+        .xrc_odp_caps = caps.odp_reliable};
     response.response_length = call.room_for(response);
     call.respond(response);
     if (!call.driver_out.empty())

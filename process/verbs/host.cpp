@@ -45,6 +45,22 @@ void nohca_host::queue(Chore chore) {
     board.call_soon();
 }
 
+void nohca_host::queue_page_fault(u32 qp) {
+    const std::scoped_lock lock(faults_lock_);
+    faulted_qps_.push_back(qp);
+    board.call_soon();
+}
+
+void nohca_host::serve_page_faults() {
+    std::vector<u32> qps;
+    {
+        const std::scoped_lock lock(faults_lock_);
+        qps.swap(faulted_qps_);
+    }
+    for (const u32 qp : qps)
+        nohca_core_serve_page_fault(core(), qp);
+}
+
 void nohca_host::do_chores() {
     if (!started_)
         return;
@@ -55,6 +71,7 @@ void nohca_host::do_chores() {
         nohca_core_watch(core());
     if ((due & run_deferred) != 0)
         nohca_core_run_deferred(core());
+    serve_page_faults();
 
     bool link_up = false;
     u32 speed = 0;

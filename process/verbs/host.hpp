@@ -52,6 +52,7 @@ struct nohca_host : nohca::Pinned {
     /// Gives the firmware the GIDs that the fabric has gained.
     void follow_addresses();
     void queue(Chore chore);
+    void queue_page_fault(nohca::u32 qp);
     void announce_death(const char* reason);
 
     void add(nohca::process::DeviceListener& listener);
@@ -67,6 +68,7 @@ struct nohca_host : nohca::Pinned {
 
 private:
     void do_chores();
+    void serve_page_faults();
 
     std::unique_ptr<nohca_core, void (*)(nohca_core*)> core_{nullptr, nohca_core_destroy};
     nohca::u32 gids_set_ = 0;
@@ -74,6 +76,8 @@ private:
     std::atomic<bool> started_ = false;
     std::atomic<bool> alive_ = true;
     std::atomic<bool> link_up_ = true;
+    std::mutex faults_lock_;
+    std::vector<nohca::u32> faulted_qps_;
     std::mutex listeners_lock_;
     std::set<nohca::process::DeviceListener*> listeners_;
 };

@@ -3,7 +3,6 @@
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
-#include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "entry.hpp"
 #include "objects.hpp"
@@ -15,55 +14,6 @@ namespace {
 constexpr u32 method_of(u32 object, u32 method) {
     return object << 16 | method;
 }
-
-class Attributes {
-public:
-    explicit Attributes(ib_uverbs_ioctl_hdr& call) : all_(call.attrs, call.num_attrs) {}
-
-    /// Up to eight bytes stand in the attribute itself. One that is missing is empty.
-    ConstBytes in(u16 id) const {
-        const ib_uverbs_attr* found = find(id);
-        if (!found)
-            return {};
-        return found->len <= sizeof(found->data) ? bytes_of(found->data).first(found->len)
-                                                 : memory_of(*found);
-    }
-
-    u64 number(u16 id) const {
-        const ib_uverbs_attr* found = find(id);
-        if (!found)
-            throw Refusal{EINVAL};
-        return found->len == sizeof(u32) ? load_from<u32>(bytes_of(found->data).data())
-                                         : found->data;
-    }
-
-    Bytes out(u16 id) const {
-        ib_uverbs_attr* found = find(id);
-        if (!found)
-            return {};
-        found->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
-        return memory_of(*found);
-    }
-
-    void give_descriptor(u16 id, int descriptor) const {
-        ib_uverbs_attr* found = find(id);
-        if (!found)
-            throw Refusal{EINVAL};
-        found->data = descriptor;
-    }
-
-private:
-    static Bytes memory_of(const ib_uverbs_attr& attribute) {
-        return {std::bit_cast<std::byte*>(attribute.data), attribute.len};
-    }
-
-    ib_uverbs_attr* find(u16 id) const {
-        const auto found = std::ranges::find(all_, id, &ib_uverbs_attr::attr_id);
-        return found == all_.end() ? nullptr : &*found;
-    }
-
-    std::span<ib_uverbs_attr> all_;
-};
 
 ib_uverbs_gid_entry gid_entry(const Directory& directory, u32 index) {
     const LocalAddress& address = directory.addresses[index];
@@ -134,14 +84,26 @@ void run_method(Context& context, u32 method, const Attributes& attributes) {
         return get_context(context, attributes);
     case method_of(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC):
         context.opened();
-        return attributes.give_descriptor(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE,
-                                          context.async_events()->descriptor());
+        return attributes.give(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE,
+                               context.async_events()->descriptor());
     case method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY):
         return query_gid(context.host.board.directory(), attributes);
     case method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE):
         return query_gid_table(context.host.board.directory(), attributes);
     case method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT):
         refuse_sharing("a device cannot be imported");
+    case method_of(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR):
+        return reg_dmabuf_mr(context, attributes);
+    case method_of(UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG):
+        return reg_dm_mr(context, attributes);
+    case method_of(UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR):
+        return advise_mr(context, attributes);
+    case method_of(UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC):
+        return alloc_dm(context, attributes);
+    case method_of(UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE):
+        return free_dm(context, attributes);
+    case method_of(UVERBS_OBJECT_DM, NOHCA_IB_METHOD_DM_COPY):
+        return copy_dm(context, attributes);
     case method_of(NOHCA_IB_OBJECT_DIAGNOSTICS, NOHCA_IB_METHOD_DIAGNOSE):
         return diagnose(context, attributes);
     default:

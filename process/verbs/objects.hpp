@@ -2,6 +2,7 @@
 // The objects that others use, and each command of ib_uverbs that this board has.
 #pragma once
 
+#include "attributes.hpp"
 #include "context.hpp"
 
 namespace nohca::process {
@@ -56,8 +57,8 @@ struct Srq final : Object, Listener {
 };
 
 /// An ib_uverbs_ah_attr or an ib_uverbs_qp_dest.
-template <class Attributes, class Grh>
-nohca_path path_from(const Attributes& attributes, const Grh& grh) {
+template <class Address, class Grh>
+nohca_path path_from(const Address& attributes, const Grh& grh) {
     if (attributes.port_num != 1)
         throw Refusal{EINVAL};
     nohca_path path{.has_grh = attributes.is_global != 0,
@@ -70,12 +71,14 @@ nohca_path path_from(const Attributes& attributes, const Grh& grh) {
 }
 
 using Handler = void(Context& context, const Call& call);
+using Method = void(Context& context, const Attributes& attributes);
 
 // device.cpp
 Handler query_device, query_port, alloc_pd, dealloc_pd, open_xrcd, close_xrcd, create_ah,
     destroy_ah;
 // memory.cpp
 Handler reg_mr, rereg_mr, dereg_mr, alloc_mw, dealloc_mw;
+Method reg_dmabuf_mr, reg_dm_mr, advise_mr, alloc_dm, free_dm, copy_dm;
 // cq.cpp
 Handler create_cq, create_cq_ex, resize_cq, modify_cq, req_notify_cq, destroy_cq;
 // srq.cpp

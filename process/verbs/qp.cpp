@@ -10,9 +10,12 @@ namespace {
 
 /// The core's QP. Several handles can lead to an XRC receive QP, and each hears of its events.
 struct SharedQp final : Listener, Pinned {
+    explicit SharedQp(nohca_host& adapter) : host(adapter) {}
     ~SharedQp() { nohca_core_qp_destroy(core); }
 
     void hear(nohca_event event) override {
+        if (event == NOHCA_EVENT_PAGE_FAULT)
+            return host.queue_page_fault(nohca_core_qp_number(core));
         constexpr std::array types{IBV_EVENT_COMM_EST,      IBV_EVENT_SQ_DRAINED,
                                    IBV_EVENT_QP_FATAL,      IBV_EVENT_QP_REQ_ERR,
                                    IBV_EVENT_QP_ACCESS_ERR, IBV_EVENT_QP_LAST_WQE_REACHED};
@@ -21,6 +24,7 @@ struct SharedQp final : Listener, Pinned {
             each->add(types.at(event - NOHCA_EVENT_QP_ESTABLISHED));
     }
 
+    nohca_host& host;
     nohca_core_qp* core = nullptr;
     nohca_qp_config config{};
     std::shared_ptr<Domain> xrc_domain;
@@ -88,7 +92,7 @@ void take_objects(const Context& context, const ib_uverbs_ex_create_qp& request,
 void make_qp(Context& context, const Call& call, const ib_uverbs_ex_create_qp& request) {
     if (request.comp_mask != 0 || request.qp_type == IBV_QPT_RAW_PACKET)
         throw Refusal{EOPNOTSUPP};
-    const auto shared = std::make_shared<SharedQp>();
+    const auto shared = std::make_shared<SharedQp>(context.host);
     auto qp = std::make_unique<Qp>(context, request.user_handle, shared);
     take_objects(context, request, *qp);
     if (qp->xrcd.get())
@@ -121,6 +125,33 @@ u32 mask_for(u32 type, u32 mask) {
     if (type == IBV_QPT_XRC_RECV)
         return mask & ~u32{IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY};
     return mask;
+}
+
+void change_qp(Context& context, const Call& call, const ib_uverbs_modify_qp& request,
+               u32 rate_limit) {
+    const SharedQp& qp = *context.find<Qp>(request.qp_handle).shared;
+    nohca_qp_attr to{.state = request.qp_state,
+                     .current_state = request.cur_qp_state,
+                     .path_mtu = request.path_mtu,
+                     .access = request.qp_access_flags,
+                     .port = request.port_num,
+                     .pkey_index = request.pkey_index,
+                     .remote_qp = request.dest_qp_num,
+                     .qkey = request.qkey,
+                     .send_psn = request.sq_psn,
+                     .receive_psn = request.rq_psn,
+                     .timeout = request.timeout,
+                     .retry_count = request.retry_cnt,
+                     .rnr_retry = request.rnr_retry,
+                     .min_rnr_timer = request.min_rnr_timer,
+                     .max_reads_out = request.max_rd_atomic,
+                     .max_reads_in = request.max_dest_rd_atomic,
+                     .notify_drained = request.en_sqd_async_notify != 0,
+                     .rate_limit = rate_limit};
+    if ((request.attr_mask & IBV_QP_AV) != 0)
+        to.path = context.resolve(path_from(request.dest, request.dest));
+    const auto own = call.driver_request<nohca_ib_modify_qp>();
+    require(nohca_core_qp_modify(qp.core, &to, mask_for(qp.config.type, request.attr_mask), &own));
 }
 
 void change_group(Context& context, const Call& call, bool joins) {
@@ -170,33 +201,12 @@ void open_qp(Context& context, const Call& call) {
 }
 
 void modify_qp(Context& context, const Call& call) {
-    const auto request = call.request<ib_uverbs_modify_qp>();
-    const SharedQp& qp = *context.find<Qp>(request.qp_handle).shared;
-    nohca_qp_attr to{.state = request.qp_state,
-                     .current_state = request.cur_qp_state,
-                     .path_mtu = request.path_mtu,
-                     .access = request.qp_access_flags,
-                     .port = request.port_num,
-                     .pkey_index = request.pkey_index,
-                     .remote_qp = request.dest_qp_num,
-                     .qkey = request.qkey,
-                     .send_psn = request.sq_psn,
-                     .receive_psn = request.rq_psn,
-                     .timeout = request.timeout,
-                     .retry_count = request.retry_cnt,
-                     .rnr_retry = request.rnr_retry,
-                     .min_rnr_timer = request.min_rnr_timer,
-                     .max_reads_out = request.max_rd_atomic,
-                     .max_reads_in = request.max_dest_rd_atomic,
-                     .notify_drained = request.en_sqd_async_notify != 0};
-    if ((request.attr_mask & IBV_QP_AV) != 0)
-        to.path = context.resolve(path_from(request.dest, request.dest));
-    const auto own = call.driver_request<nohca_ib_modify_qp>();
-    require(nohca_core_qp_modify(qp.core, &to, mask_for(qp.config.type, request.attr_mask), &own));
+    change_qp(context, call, call.request<ib_uverbs_modify_qp>(), 0);
 }
 
 void modify_qp_ex(Context& context, const Call& call) {
-    modify_qp(context, call);
+    const auto request = call.request<ib_uverbs_ex_modify_qp>();
+    change_qp(context, call, request.base, request.rate_limit);
     call.respond(
         ib_uverbs_ex_modify_qp_resp{.response_length = sizeof(ib_uverbs_ex_modify_qp_resp)});
 }

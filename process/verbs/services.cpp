@@ -4,6 +4,7 @@
 
 #include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "adapter/clock.hpp"
 #include "host.hpp"
@@ -13,6 +14,7 @@ using namespace nohca;
 struct nohca_pinned {
     u64 address;
     u64 length;
+    Bytes mapping; ///< of a dma-buf
 };
 
 namespace {
@@ -68,7 +70,31 @@ int nohca_pin(nohca_host* /*host*/, u64 address, u64 length, bool writable, nohc
     return *pinned ? 0 : -ENOMEM;
 }
 
+/// Whatever can be mapped will do, so a memfd can stand in for a dma-buf.
+int nohca_pin_dmabuf(nohca_host* /*host*/, int fd, u64 offset, u64 length, bool writable,
+                     nohca_pinned** pinned) {
+    struct stat status{};
+    if (fstat(fd, &status) != 0)
+        return -errno;
+    const auto size = static_cast<u64>(status.st_size);
+    if (length == 0 || offset > size || length > size - offset)
+        return -EINVAL;
+    const u64 before = offset % getpagesize();
+    void* memory = mmap(nullptr, before + length, PROT_READ | (writable ? PROT_WRITE : 0),
+                        MAP_SHARED, fd, static_cast<off_t>(offset - before));
+    if (memory == MAP_FAILED)
+        return -errno;
+    *pinned = new (std::nothrow) nohca_pinned{std::bit_cast<u64>(memory) + before,
+                                              length,
+                                              {static_cast<std::byte*>(memory), before + length}};
+    if (!*pinned)
+        munmap(memory, before + length);
+    return *pinned ? 0 : -ENOMEM;
+}
+
 void nohca_unpin(nohca_pinned* pinned) {
+    if (!pinned->mapping.empty())
+        munmap(pinned->mapping.data(), pinned->mapping.size());
     delete pinned;
 }
 

@@ -14,9 +14,12 @@ void make_srq(Context& context, const Call& call, const ib_uverbs_create_xsrq& r
                             request.srq_type};
     if (request.srq_type == IBV_SRQT_XRC) {
         srq->xrcd.reset(&context.find<Xrcd>(request.xrcd_handle));
-        srq->cq.reset(&context.find<Cq>(request.cq_handle));
         config.xrc_domain = srq->xrcd->domain->number;
+    }
+    if (request.srq_type == IBV_SRQT_XRC || request.srq_type == IBV_SRQT_TM) {
+        srq->cq.reset(&context.find<Cq>(request.cq_handle));
         config.cq = srq->cq->core;
+        config.max_tags = request.max_num_tags;
     }
     const auto own = call.driver_request<nohca_ib_create_srq>();
     require(nohca_core_srq_create(context.core(), &config, &own, static_cast<Listener*>(srq.get()),
@@ -24,7 +27,7 @@ void make_srq(Context& context, const Call& call, const ib_uverbs_create_xsrq& r
 
     const u32 number = nohca_core_srq_number(srq->core);
     call.respond(ib_uverbs_create_srq_resp{context.add(std::move(srq)).handle, config.max_requests,
-                                           config.max_sges, config.cq ? number : 0});
+                                           config.max_sges, config.xrc_domain != 0 ? number : 0});
     call.respond_for_driver(nohca_ib_create_srq_resp{number});
 }
 

@@ -24,6 +24,7 @@ enum nohca_kind {
     NOHCA_WQ,
     NOHCA_TABLE,
     NOHCA_FLOW,
+    NOHCA_DM,
 };
 
 bool nohca_check_is_on(void);

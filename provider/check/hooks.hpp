@@ -22,13 +22,17 @@ void closing(const ibv_context* context);
 
 // With the depths that the program has asked for.
 void made(Cq& cq, u32 depth, bool single_threaded);
-void made(Srq& srq, u32 depth, const ibv_cq* xrc_cq);
+void made(Srq& srq, u32 depth, const ibv_cq* own_cq);
 void made(Qp& qp, ibv_context* context, const ibv_qp_init_attr_ex& attr);
 void made(Wq& wq, const ibv_wq_init_attr& attr);
 void resized(const void* cq_or_srq, u32 depth);
 
 /// For a QP or a WQ. `path` is null unless it is new.
 void entered(const void* object, hw::QpState state, const ibv_ah_attr* path = nullptr);
+/// A buffer of the tag list is followed like a receive.
+void tag_added(const queues::SharedReceiveQueue<Host>& queue, u16 handle, u64 id,
+               queues::Sges buffer);
+void tag_deleted(const queues::SharedReceiveQueue<Host>& queue, u16 handle);
 void arming(const Cq& cq);
 /// The program reads the ring itself from now on.
 void taken_over(const Cq& cq);

@@ -80,7 +80,8 @@ Text name_of(const Record& record) {
                                "QP",
                                "WQ",
                                "an indirection table",
-                               "a flow"};
+                               "a flow",
+                               "device memory"};
     Text text;
     text.add("%s", names[record.kind]);
     if (record.kind == NOHCA_CQ || record.kind == NOHCA_QP || record.kind == NOHCA_WQ)
@@ -139,12 +140,12 @@ void made(Cq& cq, u32 depth, bool single_threaded) {
     record.is_single_threaded = single_threaded;
 }
 
-void made(Srq& srq, u32 depth, const ibv_cq* xrc_cq) {
+void made(Srq& srq, u32 depth, const ibv_cq* own_cq) {
     if (!checker)
         return;
     const Locked locked;
     Record& record = add_record(srq.base.context, NOHCA_SRQ, &srq);
-    record.receives = add_queue(record, &srq.queue, depth, find_record(xrc_cq));
+    record.receives = add_queue(record, &srq.queue, depth, find_record(own_cq));
 }
 
 void made(Qp& qp, ibv_context* context, const ibv_qp_init_attr_ex& attr) {
@@ -158,13 +159,15 @@ void made(Qp& qp, ibv_context* context, const ibv_qp_init_attr_ex& attr) {
     if (type == hw::QpType::xrc_receive)
         return;
     const bool sends = qp.pair.send().depth() != 0;
-    const bool receives = qp.pair.receive().depth() != 0 || qp.srq.get();
+    // An SRQ with tags completes on a CQ of its own.
+    const Srq* srq = qp.srq.get() && !qp.srq.get()->tag_list ? qp.srq.get() : nullptr;
+    const bool receives = qp.pair.receive().depth() != 0 || srq;
     record.sends = add_queue(record, &qp.pair.send(), attr.cap.max_send_wr,
                              sends ? find_record(attr.send_cq) : nullptr);
     record.receives = add_queue(record, &qp.pair.receive(), attr.cap.max_recv_wr,
                                 receives ? find_record(attr.recv_cq) : nullptr);
     record.sends->type = record.receives->type = type;
-    attach_to_srq(record, find_record(qp.srq.get()), record.receives->cq);
+    attach_to_srq(record, find_record(srq), record.receives->cq);
 }
 
 void made(Wq& wq, const ibv_wq_init_attr& attr) {
@@ -181,7 +184,7 @@ void resized(const void* cq_or_srq, u32 depth) {
     if (!checker)
         return;
     const Locked locked;
-    if (Record* record = find_record(cq_or_srq))
+    if (Record* record = find_record(cq_or_srq); record && record->cq.depth != ~0U)
         (record->receives ? record->receives->depth : record->cq.depth) = depth;
 }
 

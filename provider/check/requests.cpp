@@ -102,6 +102,18 @@ void read_receive(Request& request, const queues::Staged& staged) {
         lend_buffer(request, sge, Access::receives);
 }
 
+template <auto read>
+void add_request(Queue& queue, const queues::Staged& staged, const Stack* stack) {
+    auto* request = new Request(queue, staged, stack);
+    request->answers_before = queue.owner.receives_polled;
+    request->receives_before = records().receives_polled;
+    read(*request, staged);
+    queue.requests.push_back(*request);
+    expect_cqes(queue, request->takes_cqe ? 1 : 0);
+    if (sanitizers::has_asan() || sanitizers::has_tsan()) [[unlikely]]
+        show_to_sanitizers(*request);
+}
+
 template <auto read, class ProvidersQueue>
 void take_up(const ProvidersQueue& providers, int error) {
     const Locked locked;
@@ -110,17 +122,8 @@ void take_up(const ProvidersQueue& providers, int error) {
         return;
     const Stack* stack = here();
     check_orphans(queue->owner);
-    for (u32 nth = 0, count = providers.staged_count(); nth < count; ++nth) {
-        const queues::Staged staged = providers.staged(nth);
-        auto* request = new Request(*queue, staged, stack);
-        request->answers_before = queue->owner.receives_polled;
-        request->receives_before = records().receives_polled;
-        read(*request, staged);
-        queue->requests.push_back(*request);
-        expect_cqes(*queue, request->takes_cqe ? 1 : 0);
-        if (sanitizers::has_asan() || sanitizers::has_tsan()) [[unlikely]]
-            show_to_sanitizers(*request);
-    }
+    for (u32 nth = 0, count = providers.staged_count(); nth < count; ++nth)
+        add_request<read>(*queue, providers.staged(nth), stack);
     check_cq_depth(*queue, stack);
     if (error == ENOMEM) {
         queue->heeds_refusal = true;
@@ -134,7 +137,8 @@ void take_up(const ProvidersQueue& providers, int error) {
 void complete(Request& request, const hw::Completion& entry) {
     if (entry.status == hw::CompletionStatus::success) {
         check_buffers(request);
-        if (entry.opcode == hw::CompletionOpcode::receive)
+        if (hw::is_receive(entry.opcode) &&
+            entry.opcode != hw::CompletionOpcode::receive_write_immediate)
             check_landing(request, entry.byte_count);
     }
     retire(request);
@@ -262,7 +266,8 @@ void check_orphans(Record& owner) {
              static_cast<u16>(entry.index - oldest->index) < hw::max_work_depth;)
             complete(*oldest, entry);
     } else if (Request* request = queue->by_tag.find(entry.index);
-               request && request->id == polled.id) {
+               request && request->id == polled.id &&
+               entry.opcode != hw::CompletionOpcode::tag_matched) {
         complete(*request, entry);
     }
     if (succeeded && !queue->is_for_sends()) {
@@ -271,6 +276,33 @@ void check_orphans(Record& owner) {
     }
     if (!succeeded && own && (hw::is_reliable(own->type) || !own->is_for_sends()))
         stop_queues(own->owner, false);
+}
+
+void tag_added(const queues::SharedReceiveQueue<Host>& queue, u16 handle, u64 id,
+               queues::Sges buffer) {
+    if (!checker)
+        return;
+    const Locked locked;
+    Queue* shared = records().queues.find(key_of(&queue));
+    if (!shared || !shared->is_watched)
+        return;
+    check_orphans(shared->owner);
+    alignas(hw::Sge) std::array<std::byte, hw::receive_stride(1)> wqe{};
+    queues::write_receive(wqe.data(), handle, buffer);
+    queues::Shadow shadow{.id = id};
+    const Stack* stack = here();
+    add_request<read_receive>(*shared, {handle, shadow, wqe.data()}, stack);
+    check_cq_depth(*shared, stack);
+}
+
+/// The adapter may match it yet, so this lets some mistakes pass, and blames no good program.
+void tag_deleted(const queues::SharedReceiveQueue<Host>& queue, u16 handle) {
+    if (!checker)
+        return;
+    const Locked locked;
+    const Queue* shared = records().queues.find(key_of(&queue));
+    if (Request* request = shared ? shared->by_tag.find(handle) : nullptr)
+        retire(*request);
 }
 
 void entered(const void* object, hw::QpState state, const ibv_ah_attr* path) {

@@ -4,7 +4,8 @@
 import in_guests
 import kernel_board
 from figures import KIB, MIB, InGuests, OnHost, Row
-from in_guests import LATENCY, RATE, bandwidth, iperf3_gbits, nvme, perftest, read_latency, reported, small_writes
+from in_guests import GBITS, LATENCY, RATE
+from in_guests import bandwidth, iperf3_gbits, nvme, perftest, read_latency, reported, small_writes
 from on_host import between_servers, instructions_per_write, memcpy_gbits, native, under_run
 
 NOHCA, SOFT, RXE = "--adapter pci", "--adapter soft", "--adapter rxe"
@@ -16,6 +17,9 @@ VERBS = ("write", "read", "send")
 SIZES = {"1 MiB": MIB, "64 KiB": 64 * KIB}
 OBJECTS = ("PDs", "MRs", "MWs", "AHs", "CQs", "SRQs", "QPs")
 BOARDS = {"PCI": NOHCA, "kernel board": SOFT}
+PAGING = {"pinned": "", "paged": "--odp"}
+PAGED_SIZES = {"1 MiB": (f"--size {MIB} --tx-depth 16 --report_gbits", GBITS, ("BW_average", 1.0)),
+               "64 B": ("--size 64", RATE, ("MsgRate", 1e6))}
 CROWDS = [(pattern, f"MTU {mtu}") for mtu in (1500, 9000) for pattern in ("many to one", "all to all")]
 
 FIGURES: dict[str, OnHost | InGuests] = {
@@ -42,6 +46,11 @@ FIGURES: dict[str, OnHost | InGuests] = {
 
     **{f"nohca {name} {verb}s": InGuests(NOHCA, bandwidth(verb, size))
        for name, size in SIZES.items() for verb in VERBS},
+    **{f"{board} {kind} {name} writes": InGuests(options, perftest(f"ib_write_bw {switch} -D 2 {arguments}", heading))
+       for board, options in BOARDS.items() for kind, switch in PAGING.items()
+       for name, (arguments, heading, _) in PAGED_SIZES.items()},
+    **{f"run, {kind} {name} writes": under_run(f"ib_write_bw {switch} -D 2 {arguments}", *result)
+       for kind, switch in PAGING.items() for name, (arguments, _, result) in PAGED_SIZES.items()},
     "nohca small writes": InGuests(NOHCA, small_writes()),
     "nohca small writes, 1,024 QPs": InGuests(NOHCA, small_writes(1024)),
     "nohca small read": InGuests(NOHCA, read_latency(64, 5000)),
@@ -98,6 +107,10 @@ ROWS = [
     Row("PCI, 64 B send by events", "µs", "nohca send by events", "bare wake and interrupt", at_most=2),
     Row("PCI, 64 B read beside a stream, 99th percentile", "µs", "loaded read", "idle read", at_most=50),
     Row("PCI, the stream beside those reads", "Gb/s", "stream beside reads", "memcpy"),
+
+    *(Row(f"Resident on-demand pages, {board.rstrip(',')}, {name} writes", unit, f"{board} paged {name} writes",
+          f"{board} pinned {name} writes", at_least=0.9)
+      for board in ("run,", *BOARDS) for name, unit in [("1 MiB", "Gb/s"), ("64 B", "/s")]),
 
     Row("native 1 MiB writes, one copy", "Gb/s", "native one copy", "native memcpy", at_least=0.8),
     Row("native 1 MiB writes, packets with ICRC", "Gb/s", "native packets", "native memcpy", at_least=0.15),

@@ -99,9 +99,11 @@ public:
     }
 
     void raise(hw::EventType type, const Edits& edits) {
-        const u32 object = type >= hw::EventType::qp_established && type < hw::EventType::srq_limit
-                               ? raw(hw::QpNum::gsi) + 1
-                               : 1;
+        const u32 object =
+            (type >= hw::EventType::qp_established && type < hw::EventType::srq_limit) ||
+                    type == hw::EventType::page_fault
+                ? raw(hw::QpNum::gsi) + 1
+                : 1;
         events_.push(hw::Event{.object = object, .type = type}, edits, handles_);
         nohca_core_interrupt(host_->core(), 0);
     }
@@ -256,10 +258,10 @@ Target answers() {
     const Move complete = by_client(4 * 9, [](Client& client, size_t sample, const Edits& edits) {
         run->complete(client, sample % 4, static_cast<u8>(1U << sample / 4), edits);
     });
-    const Move raise = by_client(raw(hw::EventType::device_failed) + 1,
-                                 [](Client&, size_t type, const Edits& edits) {
-                                     run->raise(static_cast<hw::EventType>(type), edits);
-                                 });
+    const Move raise =
+        by_client(raw(hw::EventType::page_fault) + 1, [](Client&, size_t type, const Edits& edits) {
+            run->raise(static_cast<hw::EventType>(type), edits);
+        });
     return {[] { run.emplace(); },
             {lie, exercise, complete, raise, by_client(9, act)},
             [] { run.reset(); },

@@ -84,6 +84,8 @@ public:
 private:
     static constexpr u32 region_size = 3 * sim::page_size;
     static constexpr u32 region_offset = 104;
+    static constexpr u32 rendezvous_at =
+        64; ///< in each owner's region, which starts with an eager TMH
     static constexpr size_t frame_room = 512;
     static constexpr hw::Gid group{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 224, 0, 0, 9};
 
@@ -108,6 +110,7 @@ private:
         sim::Region& region = process.create_region(
             region_size, {.offset = region_offset, .iova = 0x10000 + region_offset});
         sim::Region* outbox = nullptr; ///< holds the plain frames
+        sim::Region* paged = nullptr;  ///< only its first page is resident
         sim::FastRegion* fast = nullptr;
         sim::Remote woven{};
         hw::Key blank_key{}; ///< indirect, and not yet made
@@ -121,8 +124,10 @@ private:
     void record(hw::Request request);
     void furnish(sim::Process& process);
     void weave(Owner& owner);
+    void add_paged_region(Owner& owner);
+    void add_tags(Owner& owner);
     void steer(sim::Qp& first, sim::Qp& other);
-    sim::Srq& add_srq(Owner& owner, const sim::Xrc& xrc);
+    sim::Srq& add_srq(Owner& owner, const sim::SrqKind& kind);
     sim::Qp& add_qp(Owner& owner, hw::QpType type, sim::Srq* srq = nullptr);
     void join(Owner& owner, sim::Qp& qp, const sim::Qp* peer);
     void add_bystander();

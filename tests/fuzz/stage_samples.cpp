@@ -77,6 +77,10 @@ std::vector<Send> Stage::requests_for(const Owner& owner, SendOpcode opcode,
         request.pattern.repeats = 2;
         request.skips = {1, 1};
     }
+    if (hw::changes_tags(opcode))
+        request.tag = {.handle = 3, .syncs = 1};
+    if (opcode == SendOpcode::tag_add)
+        request.sges = {owner.region.sge(page_size, long_message)};
     if (hw::is_local(opcode) || hw::is_placement(opcode))
         return {request};
 
@@ -88,11 +92,20 @@ std::vector<Send> Stage::requests_for(const Owner& owner, SendOpcode opcode,
         owner.region.sge(page_size - 200, to ? 100 : long_message - short_message));
     all.push_back(request);
 
+    if (owner.paged && opcode <= SendOpcode::read) {
+        Send paged = request;
+        paged.sges = {owner.paged->sge(page_size - 100, opcode == SendOpcode::send ? 200 : 100)};
+        paged.remote = owner.paged->at(page_size - 50);
+        all.push_back(paged);
+    }
+
     if (opcode == SendOpcode::write || opcode == SendOpcode::read) {
         request.sges = {{owner.woven.address, long_message, raw(owner.woven.key)}};
         request.remote = owner.woven;
         all.push_back(request);
     } else if (opcode == SendOpcode::send) {
+        request.sges = {owner.region.sge(rendezvous_at, sizeof(hw::RendezvousRequest))};
+        all.push_back(request);
         request.sges = {{reinterpret_cast<uintptr_t>(group.data()), sizeof(group), 0}};
         request.flags = hw::SendFlag::inline_data;
         if (to) {

@@ -71,8 +71,10 @@ void Stage::record(hw::Request request) {
     ++commands_posted_;
     // A command that names memory starts with it. The sample gets memory that lasts.
     auto& buffer = at<hw::Buffer>(request.payload);
-    const bool names_memory =
-        buffer.page_shift == hw::min_page_shift && raw(buffer.pages.get()) >> 32 == 0x100;
+    const bool is_paged = request.opcode == hw::Opcode::create_key &&
+                          at<hw::CreateKey>(request.payload).on_demand != 0;
+    const bool names_memory = !is_paged && buffer.page_shift == hw::min_page_shift &&
+                              raw(buffer.pages.get()) >> 32 == 0x100;
     last_memory_ = names_memory ? memory_of(host_, buffer) : Bytes{};
     if (names_memory && list_)
         buffer.pages = hw::DmaAddress{(buffer.page_count() == 1 ? spare_ : list_)->pages()[0]};
@@ -147,8 +149,11 @@ void Stage::furnish(Process& process) {
 
     weave(owner);
     Srq& srq = add_srq(owner, {});
-    if (!process.is_kernel())
+    if (!process.is_kernel()) {
         owner.xrc_srq = add_srq(owner, {domain_->pd(), owner.receive_cq}).number();
+        add_paged_region(owner);
+        add_tags(owner);
+    }
 
     const auto add = [&](hw::QpType type, Srq* shared) {
         const std::array qps{&add_qp(owner, type, shared), &add_qp(owner, type, shared)};
@@ -172,6 +177,38 @@ void Stage::furnish(Process& process) {
     join(owner, target, &initiator);
     join(owner, add_qp(owner, hw::QpType::xrc_send), nullptr);
     join(owner, add_qp(owner, hw::QpType::xrc_receive), nullptr);
+}
+
+/// No driver answers the faults on its other page, but the fuzzer's commands may.
+void Stage::add_paged_region(Owner& owner) {
+    Process& process = owner.process;
+    owner.paged = &process.create_region(
+        2 * page_size, {.iova = 0x30000, .on_demand = true, .beyond = u64{1} << 32});
+    const nohca_sge first{owner.paged->iova(), 1, raw(owner.paged->key())};
+    check(nohca_core_advise(process.core(), process.pd(), NOHCA_FETCH_WRITE, 1, &first, 1));
+    handles.insert(handles.end(), {raw(owner.paged->key()), owner.paged->iova() + page_size - 4});
+}
+
+/// An SRQ with two tags that match anything, a QP that sends to it, and one that the wire reaches.
+void Stage::add_tags(Owner& owner) {
+    const sim::Remote source = owner.remote();
+    store_to(owner.region.bytes().data(), hw::TagHeader{hw::TagOpcode::eager});
+    store_to(owner.region.bytes().data() + rendezvous_at,
+             hw::RendezvousRequest{
+                 {hw::TagOpcode::rendezvous}, source.address, raw(source.key), long_message});
+    Srq& srq = add_srq(owner, {.cq = owner.receive_cq, .tags = 4});
+    Qp& list = add_qp(owner, hw::QpType::tag_list, &srq);
+    join(owner, list, &list);
+    for (u32 count = 0; count < 2; ++count)
+        list.post({.opcode = SendOpcode::tag_add,
+                   .sges = {owner.region.sge(page_size, long_message)},
+                   .flags = {},
+                   .tag = {.handle = srq.take_handle(count)}});
+    Qp& sender = add_qp(owner, hw::QpType::rc);
+    Qp& receiver = add_qp(owner, hw::QpType::rc, &srq);
+    join(owner, sender, &receiver);
+    join(owner, receiver, &sender);
+    join(owner, add_qp(owner, hw::QpType::rc, &srq), nullptr);
 }
 
 /// Gives a process an indirect key over another, whose ranges are too many to list.
@@ -218,8 +255,8 @@ void Stage::steer(Qp& first, Qp& other) {
     other.strip_vlan();
 }
 
-Srq& Stage::add_srq(Owner& owner, const Xrc& xrc) {
-    Srq& srq = owner.process.create_srq(8, 2, xrc);
+Srq& Stage::add_srq(Owner& owner, const SrqKind& kind) {
+    Srq& srq = owner.process.create_srq(8, 2, kind);
     const Ring ring{last_memory_, load_from<hw::CreateSrq>(last_command_.payload.data()).shape,
                     hw::QpNum::none, owner.process.context()};
     for (u64 id = 0; id < 3; ++id)
@@ -239,6 +276,8 @@ void Stage::add_receives(const Ring& ring) {
 
 Qp& Stage::add_qp(Owner& owner, hw::QpType type, Srq* srq) {
     QpOptions options{type, {32, 4, 16}, {8, 2}, owner.send_cq, owner.receive_cq, srq};
+    if (type == hw::QpType::rc && srq && srq->has_tags())
+        options.send = {};
     if (type == hw::QpType::xrc_send)
         options.receive = {};
     if (type == hw::QpType::xrc_receive)

@@ -89,6 +89,48 @@ void xrc(Process& process) {
     process.destroy(looped_qp(process, {hw::QpType::xrc_send, {4, 1}, {}}));
 }
 
+void paging(Process& process) {
+    if (process.is_kernel())
+        return;
+    Region& region = process.create_region(3 * page_size, {.iova = 0x10000, .on_demand = true});
+    Qp& qp = looped_qp(process, {.send = {4, 1}, .receive = {}});
+    qp.post({.opcode = hw::SendOpcode::write,
+             .sges = {region.sge(0, 8)},
+             .remote = region.at(2 * page_size - 4)});
+    process.host().world().run_for(millisecond);
+    process.host().paging.evict(region.bytes());
+    process.destroy(qp);
+    region.deregister();
+}
+
+void device_memory(Process& process) {
+    nohca_core_dm* made = nullptr;
+    check(nohca_core_dm_create(process.core(), 2 * page_size, 0, &made));
+    const std::unique_ptr<nohca_core_dm, void (*)(nohca_core_dm*)> dm(made, nohca_core_dm_destroy);
+    const nohca_region region{.address = 100,
+                              .length = page_size,
+                              .pd = process.pd(),
+                              .access = raw(hw::Access::zero_based),
+                              .dm = made};
+    nohca_core_mr* mr = nullptr;
+    u32 key = 0;
+    check(nohca_core_mr_create(process.core(), &region, &mr, &key));
+    // A lie may keep it busy for a few answers.
+    while (nohca_core_mr_destroy(mr) != 0) {
+    }
+}
+
+void tags(Process& process) {
+    if (process.is_kernel())
+        return;
+    Srq& made = process.create_srq(4, 1, {.cq = &process.create_cq({.entries = 7}), .tags = 2});
+    process.destroy(looped_qp(process, {.type = hw::QpType::tag_list, .send = {2}, .srq = &made}));
+    Qp& qp = looped_qp(process, {.send = {}, .srq = &made});
+    qp.modify({.rate_limit = 1000}, hw::QpField::rate_limit);
+    process.destroy(qp);
+    process.destroy(made);
+}
+
 void steering(Process& process) {
     Qp& made = process.create_qp({hw::QpType::ethernet, {}, {4, 1}});
     // Ready, error and reset.
@@ -131,7 +173,7 @@ void faults(Process& process) {
 
 constexpr auto exercises =
     std::to_array<Exercise>({device, context, regions, other_keys, cq, srq, qp_states, multicast,
-                             xrc, steering, diagnostics, faults});
+                             xrc, paging, device_memory, tags, steering, diagnostics, faults});
 
 } // namespace
 

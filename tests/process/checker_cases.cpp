@@ -280,6 +280,42 @@ void crashes_with_a_handler_for_once() {
         1;
 }
 
+void freed_device_memory() {
+    const End end;
+    ibv_alloc_dm_attr attr{.length = 64};
+    ibv_dm* memory = ibv_alloc_dm(end.pd->context, &attr);
+    ibv_free_dm(memory);
+    expect(ibv_memcpy_to_dm(memory, 0, "late", 4) == EINVAL, "it was not refused");
+}
+
+/// The list lives on after a tagged buffer's MR has gone.
+void tagged_orphan(bool deletes_first) {
+    const End end;
+    ibv_srq_init_attr_ex attr{.attr = {4, 1},
+                              .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+                                           IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_TM,
+                              .srq_type = IBV_SRQT_TM,
+                              .pd = end.pd,
+                              .cq = end.cq,
+                              .tm_cap = {4, 4}};
+    ibv_srq* srq = ibv_create_srq_ex(end.pd->context, &attr);
+    ibv_mr* region = end.new_region(IBV_ACCESS_LOCAL_WRITE);
+    ibv_sge buffer{address_of(region), 64, region->lkey};
+    ibv_ops_wr op{.tm = {.add = {.sg_list = &buffer, .num_sge = 1}}};
+    const auto post_as = [&](ibv_ops_wr_opcode opcode) {
+        ibv_ops_wr* bad = nullptr;
+        op.opcode = opcode;
+        check(ibv_post_srq_ops(srq, &op, &bad), "ibv_post_srq_ops");
+    };
+    post_as(IBV_WR_TAG_ADD);
+    if (deletes_first)
+        post_as(IBV_WR_TAG_DEL);
+    ibv_dereg_mr(region);
+    buffer = {address_of(end.region), 64, end.region->lkey};
+    post_as(IBV_WR_TAG_ADD);
+    ibv_destroy_srq(srq);
+}
+
 std::optional<End> global;
 
 void fails_by_itself() {
@@ -299,6 +335,9 @@ constexpr std::pair<const char*, void (*)()> cases[]{
     {"closed-with-objects", closed_with_objects},
     {"arms-and-only-waits", [] { polls_arms_and_waits(false); }},
     {"stale-lkey", stale_lkey},
+    {"freed-device-memory", freed_device_memory},
+    {"tagged-orphan", [] { tagged_orphan(false); }},
+    {"deletes-its-tag-first", [] { tagged_orphan(true); }},
     {"two-callers", two_callers},
     {"posts-until-refused", posts_until_refused},
     {"prints-depths", prints_depths},

@@ -22,11 +22,14 @@ CORNERS = {
     "changed-at-other-iova": ("buffer-changed", "64 bytes"),
     "srq-with-one-buffer": ("buffer-reused", "wr_id 1 on an SRQ.* wr_id 2 on an SRQ"),
     "orphan-on-live-qp": ("buffer-deregistered", "with a receive whose MR"),
+    "tagged-orphan": ("buffer-deregistered", "an SRQ is still in use, with a receive whose MR"),
+    "freed-device-memory": ("use-after-destroy", "device memory is used"),
     "destroyed-with-events": ("unacked-events", "waits for ever"),
     "closed-with-objects": ("leak", "a PD .* its device is closed"),
 }
 CORRECT = ["posts-until-refused", "orphan-at-teardown", "cancels", "ends-after-the-answer", "arms-and-then-asks",
-           "has-one-place-for-grhs", "takes-turns-under-a-lock", "has-a-child", "cleans-up-in-a-destructor"]
+           "has-one-place-for-grhs", "takes-turns-under-a-lock", "has-a-child", "cleans-up-in-a-destructor",
+           "deletes-its-tag-first"]
 PINGPONG = "ibv_rc_pingpong -g 1 -n 5"
 
 
@@ -64,6 +67,13 @@ def test_a_corner_of_a_rule(box, name):
 @pytest.mark.parametrize("name", CORRECT)
 def test_a_correct_neighbour_of_a_rule(box, name):
     box.run(f"checker-cases {name}", "--check")
+
+
+@quick
+@pytest.mark.parametrize("name", [*declared(files="tags"), "paged_regions_serve_each_operation",
+                                  "cq_that_ignores_overruns_goes_on", "memfd_stands_in_for_a_dmabuf"])
+def test_a_correct_use_of_a_rarer_verb(box, name):
+    box.run(f"verbs-check {name}", "--check")
 
 
 @quick

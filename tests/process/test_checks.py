@@ -23,6 +23,11 @@ def test_check(box, name):
 
 
 @quick
+def test_a_memfd_stands_in_for_a_dmabuf(box):
+    box.run("verbs-check memfd_stands_in_for_a_dmabuf")
+
+
+@quick
 @pytest.mark.parametrize("name", ["fatal", pytest.param("mailbox_timeout", marks=pytest.mark.full)])
 def test_the_adapter_dies_on_demand(box, name):
     assert "the device died" in box.run(f"verbs-check {name}_kills_the_device").stdout

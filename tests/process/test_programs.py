@@ -83,6 +83,7 @@ def test_pingpong(any_box, program, mode):
 @pytest.mark.parametrize("test", [
     "write_bw", "read_bw", "send_bw", "atomic_bw", "write_lat", "read_lat", "send_lat", "atomic_lat", "write_bw -R",
     "write_bw -b -q 4", "send_bw -c UD", "send_bw -c UC", "write_bw -c XRC", "send_bw --use-srq", "send_lat -e",
+    "write_bw --odp", "read_bw --odp", "send_lat --odp",
 ])
 def test_perftest(any_box, test):
     command = f"ib_{test} -F -n 600"
@@ -108,11 +109,16 @@ def test_ucx_that_sleeps(box, options):
     run_ucx(box, "rc_verbs,ud_verbs:aux", "-t tag_lat -s 8 -E sleep")
 
 
-def run_ucx(box, transports, test):
+def test_ucx_with_on_demand_paging(any_box):
+    paged = "UCX_REG_NONBLOCK_MEM_TYPES=host"
+    run_ucx(any_box, f"rc_verbs,ud_verbs:aux {paged}", "-t tag_bw -s 262144 -B", "page_faults")
+
+
+def run_ucx(box, transports, test, counter="tx_packets"):
     # Debian's build expects to be started by mpirun unless its input is a terminal.
     command = f"UCX_TLS={transports or 'all'} ucx_perftest </dev/ptmx -n 100 -w 10 -f {test}"
     box.run(f"""pair 13337 '{command}' '{command} 127.0.0.1'; nohca why --check
-        grep -vx 0 /sys/class/infiniband/*/ports/1/hw_counters/tx_packets""")
+        grep -vx 0 /sys/class/infiniband/*/ports/1/hw_counters/{counter}""")
 
 
 @pytest.mark.parametrize("endpoint", ["msg", "rdm"])

@@ -49,7 +49,7 @@ CHECK(bad_regions_are_refused) {
     EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, 4096, 1 << 15), EINVAL);
     EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, ~size_t{0}, 0), EINVAL);
     EXPECT_REFUSED(ibv_reg_mr(rig.pd, nullptr, 4096, 0), EFAULT);
-    EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, 4096, IBV_ACCESS_ON_DEMAND), EOPNOTSUPP);
+    EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, u64{1} << 58, IBV_ACCESS_ON_DEMAND), EINVAL);
     EXPECT_REFUSED(ibv_reg_mr_iova(rig.pd, start, 4096, 1, 0), EINVAL);
     EXPECT_REFUSED(ibv_reg_mr_iova(rig.pd, start, 8192, ~u64{4095}, 0), EINVAL);
     EXPECT_OK(mprotect(start + 4096, 4096, PROT_READ));
@@ -65,7 +65,7 @@ CHECK(bad_cqs_are_refused) {
     for (const int vector : {-1, context->num_comp_vectors})
         EXPECT_REFUSED(ibv_create_cq(context, 1, nullptr, nullptr, vector), EINVAL);
     for (ibv_cq_init_attr_ex attr :
-         {ibv_cq_init_attr_ex{.cqe = 1, .wc_flags = IBV_WC_EX_WITH_TM_INFO},
+         {ibv_cq_init_attr_ex{.cqe = 1, .wc_flags = 1 << 20},
           {.cqe = 1, .comp_mask = 1 << 20},
           {.cqe = 1, .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS, .flags = 1 << 20}})
         EXPECT_REFUSED(ibv_create_cq_ex(context, &attr), EOPNOTSUPP);
@@ -251,13 +251,7 @@ CHECK(objects_in_use_are_busy) {
 
 CHECK(missing_features_are_unsupported) {
     const Link link(rig);
-    ibv_ece ece{};
-    EXPECT_EQ(ibv_query_ece(link.from, &ece), EOPNOTSUPP);
-    ece.vendor_id = 1;
-    EXPECT_EQ(ibv_set_ece(link.from, &ece), EOPNOTSUPP);
-    EXPECT_REFUSED(ibv_reg_dmabuf_mr(rig.pd, 0, 0, 0, -1, 0), EOPNOTSUPP);
-    ibv_alloc_dm_attr dm{.length = 64};
-    EXPECT_REFUSED(ibv_alloc_dm(rig.context, &dm), EOPNOTSUPP);
+    EXPECT_REFUSED(ibv_alloc_null_mr(rig.pd), EOPNOTSUPP);
     ibv_flow_attr flow{.size = sizeof(flow), .port = 1};
     EXPECT_REFUSED(ibv_create_flow(rig.qp(link.sent, link.sent, {.type = IBV_QPT_UD}), &flow),
                    EOPNOTSUPP);

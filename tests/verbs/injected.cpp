@@ -191,3 +191,11 @@ PROGRAM(mailbox_timeout_kills_the_device) {
         EXPECT_REFUSED(ibv_alloc_pd(rig.context), ENODEV);
     });
 }
+
+FAULT_CHECK(slow_paging_holds_a_page_back) {
+    const Link link(rig);
+    const Region paged(rig.pd, 4 * kib, all_rights | IBV_ACCESS_ON_DEMAND);
+    const Fault fault("slow-paging 80ms", link.to);
+    EXPECT_GE(time_of(link, {IBV_WR_RDMA_WRITE, link.source.sge(0, 8), paged.remote()}, 1),
+              80 * millisecond);
+}

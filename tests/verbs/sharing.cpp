@@ -3,50 +3,16 @@
 // fork.
 #include <cstdio>
 #include <fcntl.h>
-#include <functional>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <infiniband/nohcadv.h>
 
+#include "support/child.hpp"
 #include "support/traffic.hpp"
 #include "support/xrc.hpp"
 
 namespace checks {
 namespace {
-
-/// A second process, which tells its parent numbers.
-class Child {
-public:
-    explicit Child(const std::function<void(Child&)>& body) {
-        EXPECT_OK(pipe(pipe_.data()));
-        pid_ = fork();
-        if (pid_ != 0) {
-            close(pipe_[1]);
-            return;
-        }
-        body(*this);
-        std::_Exit(0);
-    }
-
-    void tell(u32 number) const { EXPECT_EQ(write(pipe_[1], &number, sizeof(number)), 4); }
-
-    u32 listen() const {
-        u32 number = 0;
-        EXPECT_EQ(read(pipe_[0], &number, sizeof(number)), 4);
-        return number;
-    }
-
-    void join() const {
-        int status = -1;
-        waitpid(pid_, &status, 0);
-        EXPECT_OK(status);
-    }
-
-private:
-    std::array<int, 2> pipe_{};
-    pid_t pid_;
-};
 
 Owned<ibv_xrcd> open_domain(const Rig& rig, int file) {
     ibv_xrcd_init_attr attr{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, file, O_CREAT};

@@ -47,6 +47,10 @@ enum class Opcode : u16 {
     spread_qp = 0x72,
     strip_vlan = 0x73,
 
+    // In paging.hpp
+    query_page_fault = 0x80,
+    resume_qp = 0x81,
+
     // In diagnostics.hpp
     set_creator = 0x100,
     query_incident = 0x101,
@@ -106,7 +110,7 @@ struct Limits {
     le32 max_vectors;
     le32 max_interface_mtu;
     le32 max_rules;
-    le32 reserved;
+    le32 max_tags;
 };
 
 struct DeviceInfo {
@@ -222,7 +226,8 @@ struct CreateKey {
     KeyKind kind;
     u8 iova_is_virtual;  ///< its owner can store to `iova` itself, so payloads may go by CQ entry
     u8 relaxed_ordering; ///< a peer's writes may reach this region in any order
-    std::array<u8, 3> reserved;
+    u8 on_demand;        ///< `memory.pages` is the top of a page table: see paging.hpp
+    std::array<u8, 2> reserved;
 };
 
 /// Only the key's slot counts. A region with a window bound to it is busy.
@@ -244,7 +249,11 @@ struct ReplaceRegion {
 enum class CqFlag : u32 {
     timestamps = 1 << 0,
     payload_in_entry = 1 << 1, ///< see CompletionFlag::payload
+    ignores_overruns = 1 << 2, ///< an entry that finds the ring full is lost, and nothing fails
 };
+
+inline constexpr Flags<CqFlag> known_cq_flags{CqFlag::timestamps, CqFlag::payload_in_entry,
+                                              CqFlag::ignores_overruns};
 
 struct CreateCq {
     using Traits = CommandTraits<Opcode::create_cq, Le<CqNum>>;
@@ -291,9 +300,11 @@ struct CreateSrq {
     Buffer memory;
     RingShape shape;
     Le<PdNum> pd;
-    Le<PdNum> xrc_domain; ///< or `none`, and then the next two do not count
-    Le<CqNum> cq;
-    le32 owner; ///< the host's own: see Completion::owner
+    Le<PdNum> xrc_domain; ///< or `none`
+    Le<CqNum> cq;         ///< this and the next count only with a domain, or with tags
+    le32 owner;           ///< the host's own: see Completion::owner
+    le32 max_tags;        ///< see tags.hpp; 0 with a domain
+    le32 reserved;
 };
 
 struct DestroySrq {

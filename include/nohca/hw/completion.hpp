@@ -62,6 +62,14 @@ inline constexpr u32 max_completion_depth = 1U << 21;
 enum class CompletionOpcode : u8 {
     receive = 0x80,
     receive_write_immediate = 0x81,
+    // On an SRQ with tags, sends that take a receive WQE.
+    no_tag = 0x82,
+    unexpected_tag = 0x83,
+    // Those that match. Both ways start the entry with a TagInfo.
+    tag_matched_with_data = 0x84,
+    tag_matched = 0x85, ///< `tag_data` follows, and only that ends the request
+    tag_data = 0x86,
+    tag_deleted = 0x87, ///< gives the host its handle back; programs do not see it
     resize_marker = 0xff,
 };
 
@@ -70,8 +78,12 @@ constexpr CompletionOpcode completion_of(SendOpcode opcode) {
 }
 
 constexpr bool is_receive(CompletionOpcode opcode) {
-    return opcode == CompletionOpcode::receive ||
-           opcode == CompletionOpcode::receive_write_immediate;
+    return opcode >= CompletionOpcode::receive && opcode <= CompletionOpcode::tag_deleted;
+}
+
+constexpr bool is_match(CompletionOpcode opcode) {
+    return opcode == CompletionOpcode::tag_matched_with_data ||
+           opcode == CompletionOpcode::tag_matched;
 }
 
 enum class CompletionFlag : u8 {
@@ -81,9 +93,10 @@ enum class CompletionFlag : u8 {
     /// The entry starts with the request's `byte_count` bytes, which the host copies to the first
     /// SGE. The adapter has checked that they fit there, and that its address is a virtual one.
     payload = 1 << 3,
-    xrc = 1 << 4,         ///< `source_qp` is the XRC receive QP that took the message
+    of_srq = 1 << 4,      ///< `owner` is the SRQ's, and `source_qp` the QP that took the message
     frame = 1 << 5,       ///< the entry starts with a FrameInfo
     checksum_ok = 1 << 6, ///< the frame is TCP or UDP, and that checksum and IPv4's are right
+    sync_wanted = 1 << 7, ///< new tags match nothing yet: see TagSegment
 };
 
 /// The last 32 bytes of an entry.

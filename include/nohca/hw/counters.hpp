@@ -38,6 +38,8 @@ enum class Counter : u8 {
     commands,
     tx_dropped, ///< taken from a QP, and lost before they were on a wire
     rx_dropped, ///< for want of room, for their size, by a fault, or at a port that is down
+    page_faults,
+    failed_page_faults,
     // How many of each exist now.
     contexts,
     pds,
@@ -77,6 +79,8 @@ inline constexpr auto counter_names = std::to_array<const char*>({
     "commands",
     "tx_dropped",
     "rx_dropped",
+    "page_faults",
+    "failed_page_faults",
     "contexts",
     "pds",
     "cqs",

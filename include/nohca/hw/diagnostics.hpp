@@ -41,7 +41,7 @@ struct ReportIncident {
 };
 
 /// Why a QP is not sending more.
-enum class Stall : u8 { none, answer, window, wire, rnr };
+enum class Stall : u8 { none, answer, window, wire, rnr, page_fault, rate_limit };
 
 struct CqSummary {
     Le<CqNum> cq; ///< or `none`

@@ -31,6 +31,8 @@ enum class EventType : u8 {
     port_changed = 10,
     // The adapter's last event before its state becomes `failed`. It may also die without one.
     device_failed = 11,
+    // `object` is a QpNum: see paging.hpp.
+    page_fault = 12,
 };
 
 struct Event {

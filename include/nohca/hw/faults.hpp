@@ -36,9 +36,10 @@ enum class FaultKind : u8 {
     /// Whatever a card may do late, it does late, by up to `amount` nanoseconds. Unless aimed at
     /// them, it spares QP 1 and Ethernet QPs.
     shuffle = 16,
+    slow_paging = 17, ///< the host hears of each page fault `amount` nanoseconds late
 };
 
-inline constexpr FaultKind last_fault = FaultKind::shuffle;
+inline constexpr FaultKind last_fault = FaultKind::slow_paging;
 
 constexpr bool strikes_packets(FaultKind kind) {
     return (kind >= FaultKind::loss && kind <= FaultKind::partition) || kind == FaultKind::ack_loss;

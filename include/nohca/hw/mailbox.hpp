@@ -69,6 +69,7 @@ struct ControlBlock {
     alignas(128) Shared<u32> lease;
     u8 page_shift;                      ///< host: the spacing of doorbell pages, 12 to 16
     alignas(128) Shared<u32> heartbeat; ///< adapter
+    Shared<u32> walks;                  ///< adapter: see paging.hpp
     alignas(128) std::array<Request, mailbox_depth> requests;
     std::array<Answer, mailbox_depth> answers;
 };

@@ -17,6 +17,7 @@ enum class QpType : u8 {
     ethernet = 8, ///< whole frames: the netdev's queues, raw packet QPs and receive work queues
     xrc_send = 9,
     xrc_receive = 10,
+    tag_list = 0xff, ///< sends nothing, and changes the tags of its SRQ
 };
 
 constexpr bool is_datagram(QpType type) {
@@ -58,6 +59,7 @@ enum class QpField : u32 {
     send_psn = 1 << 16,
     max_reads_in = 1 << 17,
     remote_qp = 1 << 20,
+    rate_limit = 1 << 25,
 };
 
 /// The InfiniBand encoding.
@@ -77,6 +79,7 @@ constexpr Mtu path_mtu_for(u32 interface_mtu) {
 }
 
 inline constexpr u8 rnr_retry_forever = 7;
+inline constexpr u32 max_rate_limit = 400'000'000;
 
 /// The one port and the one P_Key need no field.
 struct QpAttributes {
@@ -98,8 +101,10 @@ struct QpAttributes {
     u8 notify_drained;
     u8 draining; ///< QueryQp only
     std::array<u8, 3> reserved;
+    le32 rate_limit; ///< of the send queue, in kbit/s; 0 for none
+    le32 max_burst;  ///< with it: the bytes that may go at once after a pause; 0 for a default
 };
-static_assert(sizeof(QpAttributes) == 64);
+static_assert(sizeof(QpAttributes) == 72);
 
 /// Whether each attribute that `fields` names has a value that an adapter with these limits takes.
 constexpr bool in_range(Flags<QpField> fields, const QpAttributes& given, u32 max_reads,
@@ -110,6 +115,7 @@ constexpr bool in_range(Flags<QpField> fields, const QpAttributes& given, u32 ma
     return !(above(QpField::current_state, raw(given.current_state), raw(QpState::error)) ||
              above(QpField::path, given.path.source_index, max_gids - 1) ||
              above(QpField::path_mtu, raw(given.path_mtu) - 1U, raw(Mtu::bytes_4096) - 1U) ||
+             above(QpField::rate_limit, given.rate_limit, max_rate_limit) ||
              above(QpField::timeout, given.timeout, 31) ||
              above(QpField::retry_count, given.retry_count, 7) ||
              above(QpField::rnr_retry, given.rnr_retry, 7) ||
@@ -134,7 +140,7 @@ constexpr std::optional<Transition> transition(QpType type, QpState from, QpStat
         Transition fields;
     };
     // Each row is the union over all types of QP.
-    constexpr Fields running{current_state, access, qkey, min_rnr_timer};
+    constexpr Fields running{current_state, access, qkey, min_rnr_timer, rate_limit};
     constexpr Fields retries{timeout, retry_count, rnr_retry, max_reads_out};
     constexpr Fields joining{pkey_index, port, access, qkey};
     constexpr Fields peer{path, path_mtu, remote_qp, receive_psn, max_reads_in, min_rnr_timer};
@@ -151,7 +157,7 @@ constexpr std::optional<Transition> transition(QpType type, QpState from, QpStat
         {QpState::sqe, QpState::rts, {{}, running}},
     }};
 
-    constexpr Fields all{current_state, notify_drained, port};
+    constexpr Fields all{current_state, notify_drained, port, rate_limit};
     constexpr Fields gsi = all.without(port) | Fields{pkey_index, qkey, send_psn};
     constexpr Fields uc =
         all | Fields{pkey_index, access, path, path_mtu, remote_qp, receive_psn, send_psn};

@@ -10,7 +10,7 @@ inline constexpr u16 pci_vendor = 0x1af4;
 inline constexpr u16 pci_device = 0x10f7;
 
 inline constexpr u32 magic = 0x6163686e; // "nhca"
-inline constexpr u32 interface_version = 2;
+inline constexpr u32 interface_version = 3;
 
 /// BAR 0, 32-bit: the registers, then the MSI-X table and its pending bits.
 inline constexpr unsigned register_bar = 0;

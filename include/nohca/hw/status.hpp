@@ -22,6 +22,9 @@ enum class CompletionStatus : u8 {
     retries_exceeded = 12,
     rnr_retries_exceeded = 13,
     remote_abort = 16,
+    // After these two, the QP goes on.
+    tag_error = 22,
+    rendezvous_incomplete = 23,
 };
 
 /// Programs see this as `vendor_err`. Those marked * appear only in a Finding, whose fields they
@@ -44,6 +47,8 @@ enum class Cause : u8 {
     key_destroyed = 0x1b, ///< * `since`, `base`, `size`
     too_many_ranges = 0x1c,
     broken_range = 0x1d, ///< a key under an indirect one. Which, is not for a peer to know
+    page_absent = 0x1e,  ///< * it is being brought in
+    page_unavailable = 0x1f,
 
     // WQEs
     bad_opcode = 0x20,
@@ -55,6 +60,7 @@ enum class Cause : u8 {
     no_reads_allowed = 0x26,
     broken_ring = 0x27, ///< *
     cannot_segment = 0x28,
+    tag_gone = 0x29,
 
     // Requests from the peer
     receive_too_short = 0x30,
@@ -107,6 +113,7 @@ enum class Cause : u8 {
     no_such_process = 0x78, ///< this and the next two: the one that would have the destination QP
     process_ended = 0x79,
     process_stopped = 0x7a,
+    completion_lost = 0x7b, ///< as `cq_overrun`, for a CQ that ignores that
 
     // * Commands and verbs that are refused
     command = 0x80,        ///< `seen` is the Opcode, `expected` the Detail, `size` the Status

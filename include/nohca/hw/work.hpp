@@ -68,6 +68,9 @@ enum class SendOpcode : u8 {
     atomic_write = 12,
     make_key = 13,
     segment = 14, ///< a TCP frame that the adapter cuts into several
+    tag_add = 15,
+    tag_delete = 16,
+    tag_sync = 17,
 };
 
 /// The values are those of the verbs interface.
@@ -160,6 +163,19 @@ struct SegmentationSegment {
 inline constexpr u32 max_segmented = 65536; ///< bytes in the SGEs
 inline constexpr u32 max_segment_header = 144;
 
+/// For a QP of type `tag_list`. An addition has up to one SGE.
+///
+/// A message that found no tag may be on its way to the host while the host adds one that it would
+/// have matched. So a new tag matches nothing until the host has counted all unexpected messages.
+struct TagSegment {
+    le64 tag; ///< matches a message whose tag, under `mask`, is this
+    le64 mask;
+    le32 unexpected; ///< with `syncs`: how many such messages the host has dealt with
+    le16 handle;     ///< the host's name for the entry; it comes back as the completion's `index`
+    u8 syncs;
+    std::array<u8, 9> reserved;
+};
+
 /// Bytes between the header and the data. On a datagram QP they hold an AddressVector.
 constexpr u32 segment_size(QpType type, SendOpcode opcode) {
     if (is_datagram(type))
@@ -179,6 +195,10 @@ constexpr u32 segment_size(QpType type, SendOpcode opcode) {
         return sizeof(MakeKeySegment);
     case SendOpcode::segment:
         return sizeof(SegmentationSegment);
+    case SendOpcode::tag_add:
+    case SendOpcode::tag_delete:
+    case SendOpcode::tag_sync:
+        return sizeof(TagSegment);
     default:
         return 0;
     }
@@ -198,10 +218,15 @@ constexpr bool fetches(SendOpcode opcode) {
     return opcode == SendOpcode::read || is_atomic(opcode) || is_placement(opcode);
 }
 
-/// Whether the request changes a key of this adapter, and sends nothing.
+constexpr bool changes_tags(SendOpcode opcode) {
+    return opcode >= SendOpcode::tag_add && opcode <= SendOpcode::tag_sync;
+}
+
+/// Whether the request changes a key or a tag of this adapter, and sends nothing.
 constexpr bool is_local(SendOpcode opcode) {
     return opcode == SendOpcode::local_invalidate || opcode == SendOpcode::bind_window ||
-           opcode == SendOpcode::fast_register || opcode == SendOpcode::make_key;
+           opcode == SendOpcode::fast_register || opcode == SendOpcode::make_key ||
+           changes_tags(opcode);
 }
 
 constexpr bool allowed_on(QpType type, SendOpcode opcode) {
@@ -210,12 +235,14 @@ constexpr bool allowed_on(QpType type, SendOpcode opcode) {
     case QpType::xrc_send:
         return opcode <= SendOpcode::make_key;
     case QpType::uc:
-        return opcode <= SendOpcode::send_immediate || is_local(opcode);
+        return opcode <= SendOpcode::send_immediate || (is_local(opcode) && !changes_tags(opcode));
     case QpType::ud:
     case QpType::gsi:
         return opcode == SendOpcode::send || opcode == SendOpcode::send_immediate;
     case QpType::ethernet:
         return opcode == SendOpcode::send || opcode == SendOpcode::segment;
+    case QpType::tag_list:
+        return changes_tags(opcode);
     case QpType::xrc_receive:
         break;
     }

@@ -98,6 +98,12 @@ public:
                    : hw::FrameInfo{};
     }
 
+    /// All zeroes for an entry that reports no match.
+    hw::TagInfo tag_of(const hw::Completion& entry) const {
+        return hw::is_match(entry.opcode) ? load_from<hw::TagInfo>(ring_.start_of(entry))
+                                          : hw::TagInfo{};
+    }
+
     /// Asks for an event. It does not take the CQ's lock, so a poller may call it. True if an entry
     /// has come that neither a poll nor an event has reported: see hw::Arm.
     ///
@@ -218,10 +224,12 @@ private:
             return false;
         if (!queue->shared_)
             return retire_own(*queue, entry, polled);
-        const std::optional<Shadow> shadow = queue->shared_->retire(entry.index);
-        if (shadow)
-            deliver(*queue, *shadow, entry, polled);
-        return shadow.has_value();
+        const std::optional<Shadow> shadow =
+            queue->shared_->retire(entry.index, entry.opcode != hw::CompletionOpcode::tag_matched);
+        if (!shadow || entry.opcode == hw::CompletionOpcode::tag_deleted)
+            return false;
+        deliver(*queue, *shadow, entry, polled);
+        return true;
     }
 
     [[gnu::always_inline]] void deliver(const Queue& queue, const Shadow& shadow,

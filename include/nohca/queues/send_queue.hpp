@@ -59,6 +59,13 @@ public:
         return {};
     }
 
+    /// The three operations on a tag list. `buffer` is for an addition, and has up to one SGE.
+    void set_tag(const hw::TagSegment& tag, Sges buffer = {}) {
+        segment<hw::TagSegment>() = tag;
+        header_->sge_count = static_cast<u8>(buffer.size());
+        write_sges(data_, buffer);
+    }
+
     /// Comes before the SGEs.
     Result<> set_segmentation(u32 max_payload, ConstBytes headers) {
         const size_t padded = align_up(headers.size(), sizeof(hw::Sge));
@@ -194,7 +201,7 @@ public:
 private:
     friend QueuePair<Host>;
 
-    static constexpr hw::SendOpcode last_opcode = hw::SendOpcode::segment;
+    static constexpr hw::SendOpcode last_opcode = hw::SendOpcode::tag_sync;
     static_assert(offsetof(hw::SendHeader, flags) == 1 && offsetof(hw::SendHeader, immediate) == 8);
 
     SendQueue(Context<Host>& context, void* ring, const QpLayout& layout, Shadow* shadows,
@@ -203,11 +210,12 @@ private:
           max_inline_(layout.send.granted.inline_bytes),
           send_segment_(hw::segment_size(layout.type, hw::SendOpcode::send)), type_(layout.type) {
         forced_flags_.set(hw::SendFlag::signalled, signal_all);
+        this->limit_depth(layout.send.granted.requests);
     }
 
     void enter(hw::QpState state) {
         allowed_ = 0;
-        if (state < hw::QpState::rts || this->ring_.depth() == 0)
+        if (state < hw::QpState::rts || this->depth_ == 0)
             return;
         for (u8 opcode = 0; opcode <= raw(last_opcode); ++opcode)
             allowed_ |= u32{hw::allowed_on(type_, hw::SendOpcode{opcode})} << opcode;

@@ -12,9 +12,11 @@ namespace nohca::queues {
 template <HostPolicy Host>
 class SharedReceiveQueue : Pinned {
 public:
-    /// `ring` is `layout.shape.bytes()` of zeroes; there is one shadow for each of its entries.
+    /// `ring` is `layout.shape.bytes()` of zeroes; there is one shadow for each of its entries, and
+    /// one for each entry of its tag list.
     SharedReceiveQueue(void* ring, const WorkLayout& layout, std::span<Shadow> shadows)
         : ring_(ring, layout.shape), shadows_(shadows), capacity_(layout.shape.depth),
+          handles_left_(static_cast<u32>(shadows.size()) - layout.shape.depth),
           max_sges_(layout.granted.sges) {}
 
     void lock() { lock_.lock(); }
@@ -26,7 +28,8 @@ public:
         if (outstanding_ >= capacity_) [[unlikely]]
             return fail(Errno::no_memory);
 
-        const u32 tag = take_tag();
+        const u32 tag = take_tag(in_use);
+        ++outstanding_;
         shadows_[tag].id = id;
         shadows_[tag].expect_payload(sges);
         // Each WQE that still waits holds a tag, so a free tag means a free slot.
@@ -61,14 +64,32 @@ public:
         return {tag, shadows_[tag], wqe};
     }
 
-    /// Frees the tag that a completion names. Nothing, if no request has that tag.
-    std::optional<Shadow> retire(u32 tag) {
+    /// The tag by which the adapter names a buffer of the tag list, which takes no WQE. Needs the
+    /// lock.
+    Result<u16> take_handle(u64 id) {
+        if (handles_left_ == 0)
+            return fail(Errno::no_memory);
+        --handles_left_;
+        const u32 tag = take_tag(in_list);
+        shadows_[tag].id = id;
+        shadows_[tag].room = 0;
+        return static_cast<u16>(tag);
+    }
+
+    /// Frees the tag that a completion names, if that is its `last`. Nothing, if no request has it.
+    std::optional<Shadow> retire(u32 tag, bool last = true) {
         const Guard guard(lock_);
-        if (tag >= tags_used_ || shadows_[tag].link != in_use) [[unlikely]]
+        const u32 use = tag < tags_used_ ? shadows_[tag].link : no_tag;
+        if (use < in_list) [[unlikely]]
             return std::nullopt;
+        if (!last) [[unlikely]]
+            return shadows_[tag];
         shadows_[tag].link = first_free_;
         first_free_ = tag;
-        --outstanding_;
+        if (use == in_use) [[likely]]
+            --outstanding_;
+        else
+            ++handles_left_;
         return shadows_[tag];
     }
 
@@ -99,18 +120,18 @@ public:
 
 private:
     static constexpr u32 in_use = ~0U;
-    static constexpr u32 no_tag = ~1U;
+    static constexpr u32 in_list = ~1U;
+    static constexpr u32 no_tag = ~2U;
 
     bool resizing() const { return next_.depth() != 0; }
 
-    u32 take_tag() {
+    u32 take_tag(u32 use) {
         u32 tag = first_free_;
         if (tag == no_tag)
             tag = tags_used_++;
         else
             first_free_ = shadows_[tag].link;
-        shadows_[tag].link = in_use;
-        ++outstanding_;
+        shadows_[tag].link = use;
         return tag;
     }
 
@@ -138,6 +159,7 @@ private:
     WorkRing next_;
     std::span<Shadow> shadows_;
     u32 capacity_;
+    u32 handles_left_;
     u32 max_sges_;
     u32 staged_ = 0;
     u32 outstanding_ = 0;

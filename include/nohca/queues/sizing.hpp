@@ -6,6 +6,7 @@
 
 #include <nohca/base/result.hpp>
 #include <nohca/hw/commands.hpp>
+#include <nohca/hw/tags.hpp>
 
 namespace nohca::queues {
 
@@ -80,6 +81,16 @@ constexpr Result<QpLayout> size_qp(const hw::Limits& limits, hw::QpType type, Wo
     if (!sends || !receives)
         return fail(Errno::invalid);
     return QpLayout{type, *sends, *receives};
+}
+
+/// For a QP whose SRQ has tags: see hw/tags.hpp.
+constexpr Result<QpLayout> size_qp_with_tags(const hw::Limits& limits, hw::QpType type,
+                                             u32 requests) {
+    if (type == hw::QpType::tag_list)
+        return size_qp(limits, type, {requests, 0, sizeof(hw::TagSegment) + sizeof(hw::Sge)}, {});
+    if (type != hw::QpType::rc || requests != 0)
+        return fail(Errno::invalid);
+    return QpLayout{type, {hw::rendezvous_ring}};
 }
 
 constexpr Result<WorkLayout> size_srq(const hw::Limits& limits, WorkCapacity wanted) {

@@ -76,7 +76,8 @@ private:
 
     void add_event() {
         const bool has_qp = incident_.qp != hw::QpNum::none;
-        switch (incident_.kind) {
+        const bool is_lost_cqe = finding_.cause == Cause::completion_lost;
+        switch (is_lost_cqe ? Kind::queue_failed : incident_.kind) {
         case Kind::request_failed:
             add_message();
             add(" failed with %s", name_of(incident_.status));
@@ -102,7 +103,7 @@ private:
                 add(" was rejected %s", finding_.expected != 0 ? "here" : "by the peer");
             break;
         case Kind::queue_failed:
-            add("QP %u failed", number(incident_.qp));
+            add(is_lost_cqe ? "QP %u lost a completion" : "QP %u failed", number(incident_.qp));
             break;
         case Kind::command_refused:
             add("the adapter refused to %s", name_of(hw::Opcode(finding_.seen.get())));
@@ -171,6 +172,14 @@ private:
             return say("is indirect, and a key under it has gone or changed");
         case Cause::too_many_ranges:
             return say("has more ranges than it has room for, or nests too deeply");
+        case Cause::page_absent:
+            return add("a page of its on-demand buffer was not resident, and is being brought in"),
+                   true;
+        case Cause::page_unavailable:
+            add("%s is paged on demand, and its %llu bytes at %#llx cannot be brought in",
+                region.c_str(), wide(finding_.length), wide(finding_.address));
+            return add(": they are not mapped with the rights needed, or the QP is a raw one"),
+                   true;
         case Cause::out_of_bounds:
             return add_overstep(region.c_str()), true;
         case Cause::key_lacks_access:
@@ -241,13 +250,15 @@ private:
                 add(", which had answered before: it may have been destroyed, or its machine lost");
             return say("; if the peer is a nohca, `nohca why` there says what it dropped");
         case Cause::peer_not_ready:
-            return add("no receive was posted on the peer QP %u", number(incident_.peer_qp)), true;
+            add("no receive was posted on the peer QP %u", number(incident_.peer_qp));
+            return say(", or it was waiting for a page");
         case Cause::unexpected_response:
             return say("the peer's answer does not fit the request");
         case Cause::qp_in_error:
             return add("it is in %s, by a failure or by ibv_modify_qp", name_of(finding_.state)),
                    true;
         case Cause::cq_overrun:
+        case Cause::completion_lost:
             if (finding_.size == 0)
                 return say("its CQ has overrun");
             return add("CQ %u has overrun: it holds %llu completions, and was not polled in time",

@@ -20,18 +20,35 @@ constexpr const char* name_of(hw::QpType type) {
     constexpr std::array<const char*, 11> names{nullptr, "GSI",      "RC",         "UC",
                                                 "UD",    nullptr,    nullptr,      nullptr,
                                                 "raw",   "XRC send", "XRC receive"};
-    return pick(names, raw(type));
+    return type == hw::QpType::tag_list ? "tag list" : pick(names, raw(type));
 }
 
 /// By value, as enum ibv_wc_status has them after IBV_WC_.
-inline constexpr std::array status_names{
-    "SUCCESS",          "LOC_LEN_ERR",       "LOC_QP_OP_ERR",     "LOC_EEC_OP_ERR",
-    "LOC_PROT_ERR",     "WR_FLUSH_ERR",      "MW_BIND_ERR",       "BAD_RESP_ERR",
-    "LOC_ACCESS_ERR",   "REM_INV_REQ_ERR",   "REM_ACCESS_ERR",    "REM_OP_ERR",
-    "RETRY_EXC_ERR",    "RNR_RETRY_EXC_ERR", "LOC_RDD_VIOL_ERR",  "REM_INV_RD_REQ_ERR",
-    "REM_ABORT_ERR",    "INV_EECN_ERR",      "INV_EEC_STATE_ERR", "FATAL_ERR",
-    "RESP_TIMEOUT_ERR", "GENERAL_ERR"};
-static_assert(status_names.size() == raw(hw::last_status) + 1);
+inline constexpr std::array status_names{"SUCCESS",
+                                         "LOC_LEN_ERR",
+                                         "LOC_QP_OP_ERR",
+                                         "LOC_EEC_OP_ERR",
+                                         "LOC_PROT_ERR",
+                                         "WR_FLUSH_ERR",
+                                         "MW_BIND_ERR",
+                                         "BAD_RESP_ERR",
+                                         "LOC_ACCESS_ERR",
+                                         "REM_INV_REQ_ERR",
+                                         "REM_ACCESS_ERR",
+                                         "REM_OP_ERR",
+                                         "RETRY_EXC_ERR",
+                                         "RNR_RETRY_EXC_ERR",
+                                         "LOC_RDD_VIOL_ERR",
+                                         "REM_INV_RD_REQ_ERR",
+                                         "REM_ABORT_ERR",
+                                         "INV_EECN_ERR",
+                                         "INV_EEC_STATE_ERR",
+                                         "FATAL_ERR",
+                                         "RESP_TIMEOUT_ERR",
+                                         "GENERAL_ERR",
+                                         "TM_ERR",
+                                         "TM_RNDV_INCOMPLETE"};
+static_assert(status_names.size() == raw(hw::CompletionStatus::rendezvous_incomplete) + 1);
 
 constexpr const char* name_of(hw::CompletionStatus status) {
     return pick(status_names, raw(status));
@@ -39,9 +56,10 @@ constexpr const char* name_of(hw::CompletionStatus status) {
 
 /// By value, as `nohca fault` takes them.
 inline constexpr std::array fault_names{
-    "none",      "loss",      "delay",        "reorder", "duplicate",  "corrupt",         "rate",
-    "partition", "link-down", "fail-request", "rnr",     "cq-overrun", "mailbox-timeout", "fatal",
-    "fail-late", "ack-loss",  "shuffle"};
+    "none",     "loss",       "delay",           "reorder",   "duplicate",
+    "corrupt",  "rate",       "partition",       "link-down", "fail-request",
+    "rnr",      "cq-overrun", "mailbox-timeout", "fatal",     "fail-late",
+    "ack-loss", "shuffle",    "slow-paging"};
 static_assert(fault_names.size() == raw(hw::last_fault) + 1);
 
 constexpr const char* name_of(hw::FaultKind kind) {
@@ -49,7 +67,8 @@ constexpr const char* name_of(hw::FaultKind kind) {
 }
 
 constexpr const char* name_of(hw::Stall stall) {
-    return pick(std::array{"none", "answer", "window", "wire", "rnr"}, raw(stall));
+    return pick(std::array{"none", "answer", "window", "wire", "rnr", "page-fault", "rate-limit"},
+                raw(stall));
 }
 
 constexpr const char* name_of(hw::ArmKind kind) {
@@ -121,7 +140,7 @@ constexpr const char* name_of(hw::Action action) {
     return pick(std::array{"write", "write", "send", "send", "read", "compare-and-swap",
                            "fetch-and-add", "local invalidate", "window bind", "send",
                            "fast registration", "flush", "atomic write", "indirect key",
-                           "segmented send"},
+                           "segmented send", "tag addition", "tag deletion", "tag sync"},
                 raw(action));
 }
 

@@ -105,7 +105,7 @@ struct nohca_ib_create_srq {
 	__aligned_u64 address;
 	struct nohca_ib_ring_shape shape;
 	__u32 comp_mask;
-	__u32 owner; /* XRC: comes back in each completion */
+	__u32 owner; /* XRC and tag matching: comes back in each completion */
 };
 
 struct nohca_ib_create_srq_resp {
@@ -147,7 +147,8 @@ struct nohca_ib_alloc_mw {
 /* ib_core replaces a RoCE path's hop limit with its IP route's, so it comes again here. */
 struct nohca_ib_modify_qp {
 	__u8 hop_limit; /* with IB_QP_AV; 0 and 1 keep the route's */
-	__u8 reserved[7];
+	__u8 reserved[3];
+	__u32 max_burst; /* with IB_QP_RATE_LIMIT: in bytes, or 0 for the adapter's choice */
 };
 
 struct nohca_ib_create_ah_resp {
@@ -158,6 +159,24 @@ struct nohca_ib_create_ah_resp {
 enum nohca_ib_objects {
 	NOHCA_IB_OBJECT_DOORBELL = 1U << 12,
 	NOHCA_IB_OBJECT_DIAGNOSTICS,
+};
+
+enum nohca_ib_dm_methods {
+	/* Device memory cannot be mapped. Offsets and lengths are multiples of 4. */
+	NOHCA_IB_METHOD_DM_COPY = 1U << 12,
+};
+
+struct nohca_ib_dm_copy {
+	__aligned_u64 address; /* of the process's buffer */
+	__aligned_u64 offset;
+	__aligned_u64 length;
+	__u32 to_device;
+	__u32 reserved;
+};
+
+enum nohca_ib_dm_copy_attrs {
+	NOHCA_IB_ATTR_DM_COPY_HANDLE = 1U << 12,
+	NOHCA_IB_ATTR_DM_COPY_REQUEST, /* in: a nohca_ib_dm_copy */
 };
 
 enum nohca_ib_query_context_attrs {

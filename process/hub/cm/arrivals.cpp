@@ -30,7 +30,9 @@ Offer offer_in_request(const cm::Mad& mad) {
             .rnr_retry = mad.get<u8>(req::rnr_retry),
             .flow_control = mad.get<bool>(req::flow_control),
             .srq = mad.get<bool>(req::srq),
-            .private_data = mad.get(req::private_data)};
+            .private_data = mad.get(req::private_data),
+            .ece_vendor = mad.get(req::ece_vendor),
+            .ece_options = mad.get(cm::ece_options)};
 }
 
 } // namespace
@@ -110,13 +112,18 @@ void Connections::take_request(const Path& path, const cm::Mad& mad) {
 
 void Connections::take_reply(Connection& connection, const cm::Mad& mad) {
     namespace rep = cm::rep;
+    u32 ece_vendor = 0;
+    for (const cm::Field field : rep::ece_vendor)
+        ece_vendor = ece_vendor << 8 | mad.get(field);
     const Offer offer{.qp = mad.get(connection.type == IBV_QPT_XRC_SEND ? rep::xrc_qp : rep::qp),
                       .responder_resources = mad.get<u8>(rep::initiator_depth),
                       .initiator_depth = mad.get<u8>(rep::responder_resources),
                       .rnr_retry = mad.get<u8>(rep::rnr_retry),
                       .flow_control = mad.get<bool>(rep::flow_control),
                       .srq = mad.get<bool>(rep::srq),
-                      .private_data = mad.get(rep::private_data)};
+                      .private_data = mad.get(rep::private_data),
+                      .ece_vendor = ece_vendor,
+                      .ece_options = mad.get(cm::ece_options)};
     connection.peer_id = mad.get(cm::senders_id);
     connection.peer_qp = offer.qp;
     connection.peer_psn = mad.get(rep::psn);

@@ -38,7 +38,9 @@ struct IpHeader {
 };
 static_assert(sizeof(IpHeader) == 36);
 
-Offer offer_in(const rdma_ucm_conn_param& given) {
+/// For a connect or an accept.
+Offer offer_in(const auto& request) {
+    const rdma_ucm_conn_param& given = request.conn_param;
     return {.qp = given.qp_num & raw(hw::QpNum::multicast),
             .qkey = given.qkey != 0 ? given.qkey : rdma_udp_qkey,
             .responder_resources = given.responder_resources,
@@ -47,7 +49,9 @@ Offer offer_in(const rdma_ucm_conn_param& given) {
             .rnr_retry = std::min(given.rnr_retry_count, max_retries),
             .flow_control = given.flow_control != 0,
             .srq = given.srq != 0,
-            .private_data = bytes_of(given.private_data).first(given.private_data_len)};
+            .private_data = bytes_of(given.private_data).first(given.private_data_len),
+            .ece_vendor = request.ece.vendor_id,
+            .ece_options = request.ece.attr_mod};
 }
 
 void describe_offer(rdma_ucm_event_resp& event, const Offer& offer, bool datagram) {
@@ -55,6 +59,7 @@ void describe_offer(rdma_ucm_event_resp& event, const Offer& offer, bool datagra
         param.private_data_len = static_cast<u8>(offer.private_data.size());
         std::ranges::copy(offer.private_data, bytes_of(param.private_data).begin());
     };
+    event.ece = {offer.ece_vendor, offer.ece_options};
     if (datagram)
         add_private_data(event.param.ud = {.qp_num = offer.qp, .qkey = offer.qkey});
     else
@@ -94,7 +99,7 @@ void ConnectionManager::connect(Command& command) {
     require(request.conn_param.valid != 0 && id.state == Id::State::route_resolved);
     require(id.type == IBV_QPT_RC || id.type == IBV_QPT_UC || id.type == IBV_QPT_UD ||
             id.type == IBV_QPT_XRC_SEND);
-    Offer offer = offer_in(request.conn_param);
+    Offer offer = offer_in(request);
     const IpHeader header{.ip_version =
                               id.source.family() == AF_INET ? IpHeader::ipv4 : IpHeader::ipv6,
                           .source_port = id.source.port(),
@@ -118,7 +123,7 @@ void ConnectionManager::accept(Command& command) {
     Connection& connection = connection_of(command, request.id);
     if (request.conn_param.valid == 0)
         return require(connections_.confirm(connection));
-    const Offer offer = offer_in(request.conn_param);
+    const Offer offer = offer_in(request);
     if (offer.private_data.size() >
         (connection.is_datagram() ? cm::sidr_rep::private_data : cm::rep::private_data).length) {
         connections_.reject(connection, cm::rej::consumer_defined, {});

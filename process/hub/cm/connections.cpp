@@ -20,6 +20,8 @@ void describe_request(cm::Mad& mad, const Connection& connection, const Offer& o
     const Path& path = connection.path;
     const bool xrc = connection.type == IBV_QPT_XRC_SEND;
     mad.set(req::qp, offer.qp)
+        .set(req::ece_vendor, offer.ece_vendor & 0xffffff)
+        .set(cm::ece_options, offer.ece_options)
         .set(req::initiator_depth, offer.initiator_depth)
         .set(req::remote_response_timeout, response_timeout)
         .set(req::transport, xrc                             ? 3
@@ -181,6 +183,9 @@ bool Connections::accept(Connection& connection, const Offer& offer) {
         .set(rep::rnr_retry, offer.rnr_retry)
         .set(rep::guid, bytes_of(guid_))
         .set(rep::private_data, offer.private_data);
+    mad.set(cm::ece_options, offer.ece_options);
+    for (u32 shift = 24; const cm::Field field : rep::ece_vendor)
+        mad.set(field, offer.ece_vendor >> (shift -= 8) & 0xff);
     if (connection.type == IBV_QPT_XRC_RECV)
         mad.set(rep::xrc_qp, offer.qp).set(rep::srq, 1);
     else

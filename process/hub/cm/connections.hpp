@@ -39,6 +39,8 @@ struct Offer {
     bool flow_control;
     bool srq;
     ConstBytes private_data;
+    u32 ece_vendor;
+    u32 ece_options;
 };
 
 struct Id;

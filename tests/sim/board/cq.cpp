@@ -13,6 +13,8 @@ const Qp* qp_of(void* owner) {
 } // namespace
 
 void EventSink::raise(hw::EventType type) {
+    if (type == hw::EventType::page_fault && on_page_fault)
+        return on_page_fault();
     events.push_back(type);
     if (on_event)
         on_event(type);
@@ -23,7 +25,8 @@ Cq::Cq(Process& process, const CqOptions& options)
       config_{.entries = options.entries,
               .completion_vector = options.vector,
               .context = process.context(),
-              .flags = process.is_kernel() ? options.flags.bits() : 0} {
+              .flags = (process.is_kernel() ? options.flags.bits() : 0) |
+                       u32{options.ignores_overruns} << 1} {
     nohca_ib_create_cq request{.flags = options.flags.bits()};
     if (!process.is_kernel()) {
         const hw::RingShape shape =
@@ -54,7 +57,9 @@ std::optional<Completion> Cq::poll() {
                  .payload_in_entry = entry.flags.has(hw::CompletionFlag::payload),
                  .timestamp = entry.timestamp,
                  .checksum_ok = entry.flags.has(hw::CompletionFlag::checksum_ok),
-                 .frame = queue_->frame_of(entry)};
+                 .frame = queue_->frame_of(entry),
+                 .tag = queue_->tag_of(entry),
+                 .sync_wanted = entry.flags.has(hw::CompletionFlag::sync_wanted)};
         if (entry.flags.has(hw::CompletionFlag::immediate))
             found->immediate = std::bit_cast<u32>(entry.immediate);
         if (entry.flags.has(hw::CompletionFlag::invalidated))

@@ -39,6 +39,14 @@ DmaBuffer* DmaSpace::buffer_at(u64 address) const {
     return found != buffers_.end() ? found->second : nullptr;
 }
 
+bool DmaSpace::has_page(u64 address) const {
+    auto found = buffers_.lower_bound(address + page_size);
+    if (found == buffers_.begin())
+        return false;
+    --found;
+    return address < found->first + found->second->bytes().size();
+}
+
 u64 DmaSpace::map(Bytes memory, u8 page_shift, bool writable) {
     const size_t gap = !scatter_ || random_.chance(0.5) ? 1 : 0;
     const size_t first = align_up(pages_.size() + gap, (size_t{1} << page_shift) / page_size);

@@ -25,6 +25,12 @@ public:
     /// The buffer whose bytes begin at a process's address, or null.
     DmaBuffer* buffer_at(u64 address) const;
 
+    /// Whether a page of a process has any byte of a buffer.
+    bool has_page(u64 address) const;
+
+    u64 map(Bytes memory, u8 page_shift, bool writable);
+    void unmap(u64 address, size_t length);
+
     size_t mapped_pages() const { return mapped_pages_; }
     u64 faults() const { return faults_; }
     /// A fault is a complaint, unless a test says that it provokes them.
@@ -42,8 +48,6 @@ private:
     static constexpr u64 base = u64{1} << 40;
 
     [[gnu::cold, gnu::noinline]] Bytes fault(hw::DmaAddress address);
-    u64 map(Bytes memory, u8 page_shift, bool writable);
-    void unmap(u64 address, size_t length);
 
     Random& random_;
     bool scatter_;

@@ -86,6 +86,8 @@ void Host::run() {
         nohca_core_interrupt(core_, std::countr_zero(raised));
     if (std::exchange(deferred_, false) && core_)
         nohca_core_run_deferred(core_);
+    if (core_)
+        paging.serve_faults(core_);
     if (next_watch_ <= world_.now()) {
         next_watch_ = world_.now() + watch_interval;
         nohca_core_watch(core_);
@@ -93,7 +95,9 @@ void Host::run() {
 }
 
 Time Host::next_deadline() const {
-    return deferred_ ? world_.now() : std::min(adapter_.next_deadline(), next_watch_);
+    return deferred_ || (core_ && paging.has_work())
+               ? world_.now()
+               : std::min(adapter_.next_deadline(), next_watch_);
 }
 
 } // namespace nohca::sim

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "adapter.hpp"
+#include "paging.hpp"
 #include "process.hpp"
 
 /// The driver core's name for a Host.
@@ -58,6 +59,7 @@ public:
     /// Why the driver gave the adapter up; empty until then.
     const std::string& death() const { return death_; }
     u32 port_changes = 0;
+    Paging paging{dma_};
 
     void run();
     Time next_deadline() const;

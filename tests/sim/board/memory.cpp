@@ -13,12 +13,16 @@ Region::Region(Process& process, size_t length, const RegionOptions& options)
                                   .writable = options.access.has(hw::Access::local_write)}) {
     const u64 address = memory_.address();
     region_ = {.address = address,
-               .length = length,
+               .length = length + options.beyond,
                .iova = options.iova.value_or(options.page_shift == 12 ? address : options.offset),
                .pd = process.pd(),
-               .access = options.access.bits() | u32{options.relaxed_ordering} << 20};
+               .access = options.access.bits() | u32{options.relaxed_ordering} << 20 |
+                         u32{options.on_demand} << 6};
+    if (options.on_demand)
+        memory_.unmap();
+    const nohca_region all{.length = ~u64{0}, .pd = region_.pd, .access = region_.access};
     u32 key = 0;
-    check(nohca_core_mr_create(process.core(), &region_, &core_, &key));
+    check(nohca_core_mr_create(process.core(), options.implicit ? &all : &region_, &core_, &key));
     key_ = hw::Key{key};
 }
 

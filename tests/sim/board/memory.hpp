@@ -26,6 +26,11 @@ struct RegionOptions {
     u8 page_shift = 12;
     std::optional<u64> iova; ///< by default its own address, where the page size allows that
     bool relaxed_ordering = false;
+    bool on_demand = false;
+    /// With `on_demand`: the MR is so much longer than its memory. With `implicit`, it is all there
+    /// is.
+    u64 beyond = 0;
+    bool implicit = false;
 };
 
 /// Registered memory, zeroed at first. Its pages are read-only unless it has local write access.
@@ -44,8 +49,9 @@ public:
     hw::Key key() const { return key_; }
     u64 iova() const { return region_.iova; }
     Sge sge(size_t offset, u32 length) const { return {iova() + offset, length, raw(key_)}; }
-    Sge sge() const { return sge(0, static_cast<u32>(region_.length)); }
+    Sge sge() const { return sge(0, static_cast<u32>(bytes().size())); }
     Remote at(size_t offset = 0) const { return {iova() + offset, key_}; }
+    nohca_core_mr* core() const { return core_; }
     DmaBuffer& memory() { return memory_; }
 
     /// Both leave the bytes in place, so that a test can see that the old key touches nothing.

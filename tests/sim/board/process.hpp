@@ -27,8 +27,8 @@ public:
     FastRegion& create_fast_region(u32 pages) { return fast_regions_.emplace_back(*this, pages); }
     Cq& create_cq(const CqOptions& options = {}) { return cqs_.emplace_back(*this, options); }
     /// An XRC domain is a kernel client's PD, and that client makes the domain's receive QPs.
-    Srq& create_srq(u32 requests, u32 sges = 4, const Xrc& xrc = {}) {
-        return srqs_.emplace_back(*this, requests, sges, xrc);
+    Srq& create_srq(u32 requests, u32 sges = 4, const SrqKind& kind = {}) {
+        return srqs_.emplace_back(*this, requests, sges, kind);
     }
     Qp& create_qp(const QpOptions& options = {}) { return qps_.emplace_back(*this, options); }
 

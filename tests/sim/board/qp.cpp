@@ -30,6 +30,7 @@ Qp::Qp(Process& process, const QpOptions& options)
                        options.receive.sges, options.send.inline_bytes},
               .signal_all = options.signal_all,
               .flags = options.blocks_own_multicast ? 2U : 0U} {
+    on_page_fault = [this] { process_.host().paging.faulted_qps.push_back(raw(number())); };
     if (process.is_kernel())
         check(nohca_core_qp_create(process.core(), &config_, nullptr, static_cast<EventSink*>(this),
                                    &core_));
@@ -39,8 +40,11 @@ Qp::Qp(Process& process, const QpOptions& options)
 
 void Qp::create_in_process(const QpOptions& options) {
     const queues::QpLayout layout =
-        check(queues::size_qp(process_.host().limits(), options.type, options.send,
-                              options.srq ? queues::WorkCapacity{} : options.receive));
+        check(options.srq && options.srq->has_tags()
+                  ? queues::size_qp_with_tags(process_.host().limits(), options.type,
+                                              options.send.requests)
+                  : queues::size_qp(process_.host().limits(), options.type, options.send,
+                                    options.srq ? queues::WorkCapacity{} : options.receive));
     rings_ = process_.make_ring(layout.bytes());
     shadows_.resize(layout.shadows());
     queues_.emplace(
@@ -148,7 +152,9 @@ void Qp::post(const Send& request) {
     if (request.to)
         draft.set_destination(std::bit_cast<hw::AddressVector>(path), request.to->qp,
                               request.to->qkey);
-    if (request.opcode == hw::SendOpcode::make_key)
+    if (hw::changes_tags(request.opcode))
+        draft.set_tag(request.tag, request.sges);
+    else if (request.opcode == hw::SendOpcode::make_key)
         check(draft.set_ranges(request.remote.key, request.pattern, request.sges,
                                request.skips.data()));
     else

@@ -55,6 +55,7 @@ struct EventSink : Pinned {
 
     std::vector<hw::EventType> events;
     std::function<void(hw::EventType)> on_event;
+    std::function<void()> on_page_fault; ///< that one is the driver's own, and not listed
 };
 
 struct Completion {
@@ -74,6 +75,8 @@ struct Completion {
     u64 timestamp;
     bool checksum_ok;
     hw::FrameInfo frame;
+    hw::TagInfo tag;
+    bool sync_wanted;
 
     bool ok() const { return status == hw::CompletionStatus::success; }
 };
@@ -83,6 +86,7 @@ struct CqOptions {
     u32 entry_size = hw::small_entry;
     Flags<hw::CqFlag> flags{};
     u32 vector = 0;
+    bool ignores_overruns = false;
 };
 
 class Cq : public EventSink {
@@ -119,21 +123,26 @@ private:
     nohca_core_cq* core_ = nullptr;
 };
 
-/// Where an XRC SRQ belongs.
-struct Xrc {
+/// For an SRQ with a CQ of its own: one for XRC, or with tags.
+struct SrqKind {
     u32 domain;
     Cq* cq;
+    u32 tags;
 };
 
 class Srq : public EventSink {
 public:
-    Srq(Process& process, u32 requests, u32 sges, const Xrc& xrc);
+    Srq(Process& process, u32 requests, u32 sges, const SrqKind& kind);
     ~Srq() { nohca_core_srq_destroy(core_); }
 
     u32 capacity() const { return config_.max_requests; }
     u32 number() const { return nohca_core_srq_number(core_); }
 
+    bool has_tags() const { return config_.max_tags != 0; }
+
     void post(u64 id, const std::vector<Sge>& sges);
+    /// For a buffer of the tag list, whose completion is to have this id.
+    u16 take_handle(u64 id);
     void resize(u32 requests);
     void arm(u32 limit);
     /// 0 once the event has fired.
@@ -149,7 +158,7 @@ private:
     std::unique_ptr<DmaBuffer> ring_;
     std::vector<queues::Shadow> shadows_;
     std::optional<queues::SharedReceiveQueue<QueueHost>> queue_;
-    std::optional<queues::QueuePair<QueueHost>> receiver_; ///< XRC
+    std::optional<queues::QueuePair<QueueHost>> receiver_; ///< on its own CQ
     nohca_core_srq* core_ = nullptr;
 };
 
@@ -175,6 +184,7 @@ struct Send {
     std::optional<Destination> to; ///< datagrams
     hw::BindSegment bind{};
     hw::FlushSegment flush{};
+    hw::TagSegment tag{};
     u32 srq = 0; ///< XRC
     /// For a key to make, the SGEs are its ranges.
     hw::MakeKeySegment pattern{.repeats = 1, .access = full_access};

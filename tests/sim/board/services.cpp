@@ -75,6 +75,12 @@ int nohca_pin(nohca_host* host, uint64_t address, uint64_t length, bool, nohca_p
     return 0;
 }
 
+/// A descriptor is as good as any other here, and the offset is the address.
+int nohca_pin_dmabuf(nohca_host* host, int, uint64_t offset, uint64_t length, bool writable,
+                     nohca_pinned** pinned) {
+    return nohca_pin(host, offset, length, writable, pinned);
+}
+
 void nohca_unpin(nohca_pinned* pinned) {
     might_sleep();
     --reinterpret_cast<DmaBuffer*>(pinned)->pins;

@@ -12,24 +12,27 @@ constexpr u32 limit_field = 1 << 1;
 
 } // namespace
 
-Srq::Srq(Process& process, u32 requests, u32 sges, const Xrc& xrc)
+Srq::Srq(Process& process, u32 requests, u32 sges, const SrqKind& kind)
     : process_(process), config_{.max_requests = requests,
                                  .max_sges = sges,
                                  .pd = process.pd(),
-                                 .type = xrc.domain != 0 ? 1U : 0U,
-                                 .xrc_domain = xrc.domain,
-                                 .cq = xrc.cq ? xrc.cq->core() : nullptr} {
+                                 .type = kind.domain != 0 ? 1U
+                                         : kind.tags != 0 ? 2U
+                                                          : 0U,
+                                 .xrc_domain = kind.domain,
+                                 .cq = kind.cq ? kind.cq->core() : nullptr,
+                                 .max_tags = kind.tags} {
     nohca_ib_create_srq request{};
     if (!process.is_kernel()) {
         const auto layout = check(queues::size_srq(process.host().limits(), {requests, sges}));
         ring_ = process.make_ring(layout.shape.bytes());
         request = {ring_->address(), to_abi(layout.shape)};
-        shadows_.resize(layout.shape.depth);
+        shadows_.resize(layout.shape.depth + kind.tags);
         queue_.emplace(ring_->data(), layout, shadows_);
-        if (xrc.cq) {
+        if (kind.cq) {
             receiver_.emplace(process.queue_context(),
-                              queues::QueuePair<QueueHost>::Setup{.send_cq = xrc.cq->queue(),
-                                                                  .receive_cq = xrc.cq->queue(),
+                              queues::QueuePair<QueueHost>::Setup{.send_cq = kind.cq->queue(),
+                                                                  .receive_cq = kind.cq->queue(),
                                                                   .srq = &*queue_});
             check(receiver_->attach());
             request.owner = receiver_->receive().owner();
@@ -47,6 +50,11 @@ void Srq::post(u64 id, const std::vector<Sge>& sges) {
         nohca_core_srq_add(core_, id, reinterpret_cast<const nohca_sge*>(sges.data()), sges.size());
     nohca_core_srq_end(core_);
     check(result);
+}
+
+u16 Srq::take_handle(u64 id) {
+    const queues::Guard guard(*queue_);
+    return check(queue_->take_handle(id));
 }
 
 void Srq::resize(u32 requests) {

@@ -73,6 +73,8 @@ void World::use_real_time() {
 }
 
 bool World::allocation_succeeds() {
+    if (is_reclaiming)
+        complain("an invalidation allocates memory");
     if (!allocations_until_failure_ || (*allocations_until_failure_)-- != 0)
         return true;
     allocations_until_failure_.reset();

@@ -40,6 +40,7 @@ public:
     bool allocation_failed() { return !std::exchange(allocations_until_failure_, std::nullopt); }
     bool allocation_succeeds();
     size_t driver_allocations = 0;
+    bool is_reclaiming = false; ///< so nothing may allocate
     /// The time that all adapters have spent, by Adapter::spend.
     Time work = 0;
 

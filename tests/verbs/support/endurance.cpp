@@ -2,6 +2,8 @@
 // Traffic, and what a program has to see of its device's end.
 #include "endurance.hpp"
 
+#include <sys/mman.h>
+
 #include "traffic.hpp"
 
 namespace checks {
@@ -19,12 +21,15 @@ bool completes_well(ibv_cq* cq) {
     return wc.status == IBV_WC_SUCCESS;
 }
 
-bool moves_data(const Link& link, u64 seed) {
+/// The last write goes to `paged`, whose pages are taken away meanwhile.
+bool moves_data(const Link& link, const Region& paged, u64 seed) {
     constexpr u32 depth = 16;
     fill(link.source.bytes(), seed);
     receive(link.to, link.target.sge(0, Link::size));
-    for (u32 posted = 0; posted < depth; ++posted)
+    for (u32 posted = 0; posted < depth - 1; ++posted)
         post(link.from, link.work(posted == 0 ? IBV_WR_SEND : IBV_WR_RDMA_WRITE, Link::size));
+    post(link.from, {IBV_WR_RDMA_WRITE, link.source.sge(0, Link::size), paged.remote()});
+    EXPECT_OK(madvise(paged.bytes().data(), Link::size, MADV_DONTNEED));
     bool well = completes_well(link.received);
     for (u32 done = 0; done < depth; ++done)
         well &= completes_well(link.sent);
@@ -46,17 +51,20 @@ void expect_fatal_event(const Rig& rig) {
 void endure(const Rig& rig, u64 pause, const std::function<void()>& running,
             const std::function<void()>& lost) {
     const Link link(rig);
-    EXPECT(moves_data(link, 0));
+    const Region paged(rig.pd, Link::size, all_rights | IBV_ACCESS_ON_DEMAND);
+    EXPECT(moves_data(link, paged, 0));
     running();
-    for (u64 seed = 1; moves_data(link, seed); ++seed)
+    for (u64 seed = 1; moves_data(link, paged, seed); ++seed)
         sleep_for(pause);
     expect_fatal_event(rig);
 
     constexpr u64 untouched = ~u64{1};
     fill(link.target.bytes(), untouched);
+    EXPECT_OK(madvise(paged.bytes().data(), Link::size, MADV_DONTNEED));
+    fill(paged.bytes(), untouched);
     run(link.from, link.work(IBV_WR_RDMA_WRITE, 8), IBV_WC_WR_FLUSH_ERR);
     lost();
-    EXPECT(holds(link.target.bytes(), untouched));
+    EXPECT(holds(link.target.bytes(), untouched) && holds(paged.bytes(), untouched));
     expect_empty(link.sent);
 }
 

@@ -16,6 +16,7 @@ struct Destroy {
     void operator()(ibv_pd* pd) const { EXPECT_OK(ibv_dealloc_pd(pd)); }
     void operator()(ibv_td* td) const { EXPECT_OK(ibv_dealloc_td(td)); }
     void operator()(ibv_mr* mr) const { EXPECT_OK(ibv_dereg_mr(mr)); }
+    void operator()(ibv_dm* dm) const { EXPECT_OK(ibv_free_dm(dm)); }
     void operator()(ibv_mw* mw) const { EXPECT_OK(ibv_dealloc_mw(mw)); }
     void operator()(ibv_ah* ah) const { EXPECT_OK(ibv_destroy_ah(ah)); }
     void operator()(ibv_cq* cq) const { EXPECT_OK(ibv_destroy_cq(cq)); }

@@ -18,6 +18,7 @@ extern "C" {
 struct nohca_core;
 struct nohca_core_context;
 struct nohca_core_mr;
+struct nohca_core_dm;
 struct nohca_core_fast_region;
 struct nohca_core_cq;
 struct nohca_core_srq;
@@ -54,6 +55,8 @@ enum nohca_event {
     NOHCA_EVENT_QP_LAST_WQE,
     NOHCA_EVENT_SRQ_LIMIT,
     NOHCA_EVENT_SRQ_ERROR,
+    /* For a QP: its owner is to call nohca_core_serve_page_fault(). */
+    NOHCA_EVENT_PAGE_FAULT = 12,
 };
 
 enum nohca_opcode {
@@ -87,7 +90,9 @@ struct nohca_caps {
     uint32_t max_sges, max_inline, max_message, max_reads, max_total_reads;
     uint32_t max_gids, max_groups, max_group_members, max_attachments, max_interface_mtu;
     uint32_t raw_packet_flags, raw_qp_types, max_wqs, max_tables, max_table_size;
-    uint32_t clock_khz;
+    uint32_t clock_khz, max_device_memory;
+    uint32_t max_tags, max_tag_sges, max_rendezvous_request, tag_flags;
+    uint32_t odp_general, odp_reliable, odp_uc, odp_ud; /* RC and XRC are the reliable ones */
     uint8_t mac[6];
     uint8_t ack_delay;
     bool heartbeat, ethernet;
@@ -180,9 +185,17 @@ int nohca_core_pages_reserve(struct nohca_core_pages* pages, uint64_t length, ui
                              uint8_t page_shift);
 void nohca_core_pages_add(struct nohca_core_pages* pages, uint64_t address);
 
+struct nohca_sge {
+    uint64_t address;
+    uint32_t length, key;
+};
+
 struct nohca_region {
     uint64_t address, length, iova;
     uint32_t pd, access;
+    /* With either, `address` is an offset into it. */
+    struct nohca_core_dm* dm;
+    const int* dmabuf;
 };
 
 int nohca_core_mr_create(struct nohca_core* core, const struct nohca_region* region,
@@ -191,6 +204,31 @@ int nohca_core_mr_create(struct nohca_core* core, const struct nohca_region* reg
 int nohca_core_mr_modify(struct nohca_core_mr* mr, uint32_t changes, struct nohca_region* region);
 /* Fails only while an MW is bound to it. */
 int nohca_core_mr_destroy(struct nohca_core_mr* mr);
+
+/* On-demand paging. All of these may sleep. */
+
+struct nohca_paging_counts {
+    uint64_t faults, invalidations, prefetches;
+};
+
+/* For a mirror. When it returns, the adapter can no longer touch the pages up to `end`. */
+void nohca_core_invalidate(struct nohca_core_paged* paged, uint64_t start, uint64_t end);
+/* Takes as long as a page does, so not for a thread that others wait for. The QP may be gone. */
+void nohca_core_serve_page_fault(struct nohca_core* core, uint32_t qp);
+int nohca_core_advise(struct nohca_core* core, uint32_t pd, uint32_t advice, uint32_t flags,
+                      const struct nohca_sge* ranges, uint32_t count);
+/* False unless the key is an on-demand MR's. */
+bool nohca_core_paging_counts(struct nohca_core* core, uint32_t key,
+                              struct nohca_paging_counts* counts);
+
+/* Device memory. It has to outlive its MRs. */
+
+int nohca_core_dm_create(struct nohca_core* core, uint64_t length, uint32_t log_alignment,
+                         struct nohca_core_dm** dm);
+void nohca_core_dm_destroy(struct nohca_core_dm* dm);
+/* Checks a copy, and stores where its bytes are on the device's side. */
+int nohca_core_dm_locate(struct nohca_core_dm* dm, const struct nohca_ib_dm_copy* copy,
+                         void** bytes);
 
 int nohca_core_create_dma_key(struct nohca_core* core, uint32_t pd, uint32_t access, uint32_t* key);
 int nohca_core_create_window(struct nohca_core* core, uint32_t pd, uint32_t type,
@@ -245,17 +283,12 @@ void nohca_core_poll_begin(struct nohca_core_cq* cq);
 bool nohca_core_poll_next(struct nohca_core_cq* cq, struct nohca_completion* completion);
 void nohca_core_poll_end(struct nohca_core_cq* cq);
 
-struct nohca_sge {
-    uint64_t address;
-    uint32_t length, key;
-};
-
 struct nohca_srq_config {
     uint32_t max_requests; /* at least this many; create stores how many */
     uint32_t max_sges, pd, type;
-    /* XRC only. A domain is a PD of the kernel's context. */
-    uint32_t xrc_domain;
-    struct nohca_core_cq* cq;
+    uint32_t xrc_domain;      /* a PD of the kernel's context */
+    struct nohca_core_cq* cq; /* for XRC and for tag matching */
+    uint32_t max_tags;
 };
 
 int nohca_core_srq_create(struct nohca_core* core, struct nohca_srq_config* config,
@@ -295,6 +328,7 @@ struct nohca_qp_attr {
     uint32_t remote_qp, qkey, send_psn, receive_psn;
     uint8_t timeout, retry_count, rnr_retry, min_rnr_timer, max_reads_out, max_reads_in;
     bool notify_drained, draining;
+    uint32_t rate_limit;
 };
 
 struct nohca_send {

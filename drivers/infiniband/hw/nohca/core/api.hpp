@@ -19,6 +19,10 @@ struct nohca_core_mr final : nohca::driver::Mr {
     using Mr::Mr;
 };
 
+struct nohca_core_dm final : nohca::driver::DeviceMemory {
+    using DeviceMemory::DeviceMemory;
+};
+
 struct nohca_core_fast_region final : nohca::driver::FastRegion {
     using FastRegion::FastRegion;
 };
@@ -73,7 +77,7 @@ int create_for_c(T** created, Start start, Arguments&&... arguments) {
 /// A number too large for the field becomes one that no check accepts.
 template <class Enum>
 Enum narrowed(u32 value) {
-    return Enum{static_cast<u8>(std::min(value, 0xffU))};
+    return Enum{static_cast<u8>(value > 0xff ? 0xfe : value)};
 }
 
 template <class Array>
@@ -84,6 +88,11 @@ Array array_from(const u8* bytes) {
 template <size_t size>
 void array_to(u8 (&target)[size], const std::array<u8, size>& source) {
     __builtin_memcpy(target, source.data(), size);
+}
+
+inline queues::Sges sges_from(const nohca_sge* sges, u32 count) {
+    static_assert(sizeof(nohca_sge) == sizeof(queues::Sge));
+    return {reinterpret_cast<const queues::Sge*>(sges), count};
 }
 
 Result<hw::AddressVector> address_from(const Device& device, const nohca_path& path);

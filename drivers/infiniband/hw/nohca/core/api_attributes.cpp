@@ -9,7 +9,7 @@ using namespace nohca::driver;
 
 namespace {
 
-/// With the values of the verbs interface, as are the next three.
+/// With the values of the verbs interface, as are the next four.
 enum class Capability : u64 {
     current_qp_state = 1 << 7,
     port_active_event = 1 << 10,
@@ -27,6 +27,16 @@ enum class Capability : u64 {
 };
 
 enum class RawPacketCapability : u32 { vlan_stripping = 1 << 0, checksums = 1 << 2 };
+enum class Paged : u32 {
+    send = 1 << 0,
+    receive = 1 << 1,
+    write = 1 << 2,
+    read = 1 << 3,
+    atomic = 1 << 4,
+    srq_receive = 1 << 5,
+    flush = 1 << 6,
+    atomic_write = 1 << 7,
+};
 enum class Width : u8 { x1 = 1, x4 = 2, x2 = 16 };
 enum class LaneSpeed : u8 { sdr = 1, qdr = 4, edr = 32, hdr = 64, ndr = 128 };
 
@@ -49,6 +59,17 @@ constexpr std::array<Rate, 8> rates{{{2'500, Width::x1, LaneSpeed::sdr},
 /// The fields of verbs are ints.
 u32 product(u32 a, u32 b) {
     return static_cast<u32>(std::min<u64>(u64{a} * b, 0x7fffffff));
+}
+
+/// A UC responder cannot ask its peer to wait, and drops the message. So it claims nothing.
+void describe_paging(nohca_caps& caps) {
+    using enum Paged;
+    constexpr u32 explicit_and_implicit = 3;
+    constexpr Flags<Paged> datagrams{send, receive, srq_receive};
+    caps.odp_general = explicit_and_implicit;
+    caps.odp_reliable = (datagrams | Flags<Paged>{write, read, atomic, flush, atomic_write}).bits();
+    caps.odp_uc = raw(send);
+    caps.odp_ud = datagrams.bits();
 }
 
 } // namespace
@@ -95,10 +116,17 @@ void nohca_core_describe(const nohca_core* core, nohca_caps* caps) {
         .max_tables = ethernet ? Context::max_handles : 0,
         .max_table_size = ethernet ? hw::max_spread : 0,
         .clock_khz = 1'000'000, // the clock counts nanoseconds
+        .max_device_memory = DeviceMemory::capacity,
+        .max_tags = limits.max_tags,
+        .max_tag_sges = 1,
+        .max_rendezvous_request = hw::max_rendezvous_request,
+        .tag_flags = 1, // for RC
         .ack_delay = core->info().ack_delay,
         .heartbeat = core->has(hw::Feature::heartbeat),
         .ethernet = ethernet,
     };
+    if (nohca_can_mirror())
+        describe_paging(*caps);
     array_to(caps->mac, core->info().mac);
 }
 

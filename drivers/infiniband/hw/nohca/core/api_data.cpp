@@ -9,11 +9,6 @@ using hw::SendOpcode;
 
 namespace {
 
-queues::Sges sges_from(const nohca_sge* sges, u32 count) {
-    static_assert(sizeof(nohca_sge) == sizeof(queues::Sge));
-    return {reinterpret_cast<const queues::Sge*>(sges), count};
-}
-
 Result<> set_registration(queues::Draft& draft, const nohca_send& request) {
     const auto& asked = request.registration;
     // Not has_single_bit: g++ 12 makes that a call to libgcc, which the kernel lacks.

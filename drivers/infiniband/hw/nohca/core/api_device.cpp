@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// api.h: the device, its port, addresses, memory and keys.
+// api.h: the device, its port, contexts and addresses.
 #include "api.hpp"
 
 using namespace nohca;
@@ -20,21 +20,10 @@ static_assert(NOHCA_NO_VLAN == hw::no_vlan);
 static_assert(NOHCA_WATCH_INTERVAL_MS == Device::watch_interval_ms);
 static_assert(NOHCA_EVENT_QP_ESTABLISHED == raw(hw::EventType::qp_established));
 static_assert(NOHCA_EVENT_SRQ_ERROR == raw(hw::EventType::srq_error));
+static_assert(NOHCA_EVENT_PAGE_FAULT == raw(hw::EventType::page_fault));
 static_assert(NOHCA_OP_FAST_REGISTER == raw(hw::SendOpcode::fast_register));
 static_assert(NOHCA_OP_SEGMENT == raw(hw::SendOpcode::segment));
 static_assert(NOHCA_OP_RECEIVE == raw(hw::CompletionOpcode::receive));
-
-namespace {
-
-Region region_from(const nohca_region& region) {
-    return {.pd = hw::PdNum{region.pd},
-            .address = region.address,
-            .iova = region.iova,
-            .length = region.length,
-            .access = region.access};
-}
-
-} // namespace
 
 int nohca_core_create(nohca_host* host, u32 vectors, u8 page_shift, nohca_core** core) {
     const DeviceOptions options{.vectors = vectors, .page_shift = page_shift};
@@ -174,71 +163,4 @@ int nohca_core_ah_create(nohca_core* core, nohca_core_context* context, const no
 void nohca_core_ah_destroy(nohca_core_context* context) {
     if (context)
         context->give_back_handles(1);
-}
-
-int nohca_core_pages_reserve(nohca_core_pages* pages, u64 length, u32 offset, u8 page_shift) {
-    return to_c(static_cast<PageList*>(pages)->reserve(length, offset, page_shift));
-}
-
-void nohca_core_pages_add(nohca_core_pages* pages, u64 address) {
-    static_cast<PageList*>(pages)->add(hw::DmaAddress{address});
-}
-
-int nohca_core_mr_create(nohca_core* core, const nohca_region* region, nohca_core_mr** mr,
-                         u32* key) {
-    const int error =
-        create_for_c(mr, [&](Mr& made) { return to_c(made.create(region_from(*region))); }, *core);
-    if (error == 0)
-        *key = raw((*mr)->key());
-    return error;
-}
-
-int nohca_core_mr_modify(nohca_core_mr* mr, u32 changes, nohca_region* region) {
-    const Result<> result =
-        mr->modify(Flags<RegionChange>::from_bits(changes), region_from(*region));
-    region->length = mr->region().length;
-    region->iova = mr->region().iova;
-    return to_c(result);
-}
-
-int nohca_core_mr_destroy(nohca_core_mr* mr) {
-    const Result<> result = mr->deregister();
-    if (result)
-        unmake(mr);
-    return to_c(result);
-}
-
-int nohca_core_create_dma_key(nohca_core* core, u32 pd, u32 access, u32* key) {
-    return to_c(create_dma_key(*core, hw::PdNum{pd}, access), key);
-}
-
-int nohca_core_create_window(nohca_core* core, u32 pd, u32 type, const nohca_ib_alloc_mw* request,
-                             u32* key) {
-    return to_c(create_window(*core, hw::PdNum{pd}, type, *request), key);
-}
-
-int nohca_core_destroy_key(nohca_core* core, u32 key) {
-    return to_c(destroy_key(*core, hw::Key{key}));
-}
-
-int nohca_core_fast_region_create(nohca_core* core, u32 pd, u32 max_pages,
-                                  nohca_core_fast_region** region, u32* key) {
-    const int error = create_for_c(
-        region, [&](FastRegion& made) { return to_c(made.create(hw::PdNum{pd}, max_pages)); },
-        *core);
-    if (error == 0)
-        *key = raw((*region)->key());
-    return error;
-}
-
-void nohca_core_fast_region_clear(nohca_core_fast_region* region) {
-    region->clear();
-}
-
-int nohca_core_fast_region_add(nohca_core_fast_region* region, u64 page) {
-    return to_c(region->add(hw::DmaAddress{page}));
-}
-
-void nohca_core_fast_region_destroy(nohca_core_fast_region* region) {
-    unmake(region);
 }

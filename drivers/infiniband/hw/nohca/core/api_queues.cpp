@@ -17,7 +17,7 @@ CqConfig config_from(const nohca_cq_config& config) {
     return {.entries = config.entries,
             .completion_vector = config.completion_vector,
             .context = hw::ContextNum{config.context},
-            .flags = Flags<hw::CqFlag>::from_bits(config.flags)};
+            .flags = Flags<CqOption>::from_bits(config.flags)};
 }
 
 SrqConfig config_from(const nohca_srq_config& config) {
@@ -25,7 +25,8 @@ SrqConfig config_from(const nohca_srq_config& config) {
             .pd = hw::PdNum{config.pd},
             .capacity = {config.max_requests, config.max_sges, 0},
             .xrc_domain = hw::PdNum{config.xrc_domain},
-            .cq = config.cq};
+            .cq = config.cq,
+            .max_tags = config.max_tags};
 }
 
 QpConfig config_from(const nohca_qp_config& config) {
@@ -89,7 +90,9 @@ Result<hw::QpAttributes> attributes_from(const Device& device, const nohca_qp_at
                             .min_rnr_timer = attr.min_rnr_timer,
                             .max_reads_out = attr.max_reads_out,
                             .max_reads_in = attr.max_reads_in,
-                            .notify_drained = attr.notify_drained};
+                            .notify_drained = attr.notify_drained,
+                            .rate_limit = attr.rate_limit,
+                            .max_burst = request.max_burst};
 }
 
 nohca_qp_attr attributes_for_c(const hw::QpAttributes& from) {
@@ -115,7 +118,8 @@ nohca_qp_attr attributes_for_c(const hw::QpAttributes& from) {
                        .max_reads_out = from.max_reads_out,
                        .max_reads_in = from.max_reads_in,
                        .notify_drained = from.notify_drained != 0,
-                       .draining = from.draining != 0};
+                       .draining = from.draining != 0,
+                       .rate_limit = from.rate_limit};
     array_to(attr.path.destination, from.path.destination);
     array_to(attr.path.destination_mac, from.path.destination_mac);
     return attr;

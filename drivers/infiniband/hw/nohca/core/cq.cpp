@@ -30,10 +30,13 @@ Result<u32> Cq::create(const CqConfig& config, const nohca_ib_create_cq* request
     constexpr Flags<CqFlag> of_processes{CqFlag::timestamps, CqFlag::payload_in_entry};
     const u32 requested = request ? request->flags : 0;
     has_exact_depth_ = (requested & NOHCA_IB_CQ_EXACT_DEPTH) != 0;
-    flags_ = config.flags | Flags<CqFlag>::from_bits(requested & ~u32{NOHCA_IB_CQ_EXACT_DEPTH});
-    if (!config.flags.without(CqFlag::timestamps).empty() || !of_processes.has(flags_) ||
-        (request && request->comp_mask != 0))
+    flags_ = Flags<CqFlag>::from_bits(requested & ~u32{NOHCA_IB_CQ_EXACT_DEPTH});
+    if (!config.flags.without({CqOption::timestamps, CqOption::ignores_overruns}).empty() ||
+        !of_processes.has(flags_) || (request && request->comp_mask != 0))
         return fail(Errno::unsupported);
+    if (config.flags.has(CqOption::timestamps))
+        flags_.set(CqFlag::timestamps);
+    flags_.set(CqFlag::ignores_overruns, config.flags.has(CqOption::ignores_overruns));
     if (config.completion_vector >= device_.completion_vectors())
         return fail(Errno::invalid);
 

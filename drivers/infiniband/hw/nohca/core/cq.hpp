@@ -6,11 +6,14 @@
 
 namespace nohca::driver {
 
+/// With the values of the verbs interface.
+enum class CqOption : u32 { timestamps = 1 << 0, ignores_overruns = 1 << 1 };
+
 struct CqConfig {
     u32 entries;
     u32 completion_vector = 0;
     hw::ContextNum context = hw::ContextNum::kernel;
-    Flags<hw::CqFlag> flags{};
+    Flags<CqOption> flags{};
 };
 
 class Cq : public EventSource {

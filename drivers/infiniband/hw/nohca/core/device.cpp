@@ -2,7 +2,7 @@
 // Starts and stops the adapter, watches it, and handles its death.
 #include "device.hpp"
 
-#include <nohca/hw/work.hpp>
+#include <nohca/hw/tags.hpp>
 
 namespace nohca::driver {
 namespace {
@@ -107,6 +107,7 @@ Result<> Device::read_info() {
     lower(limits.max_groups, 0x7fff);
     lower(limits.max_group_members, 0x7fff);
     lower(limits.max_fast_pages, NOHCA_DMA_CONTIGUOUS / sizeof(hw::DmaAddress));
+    lower(limits.max_tags, hw::max_tags);
     lower(limits.max_vectors, hw::max_vectors);
     lower(limits.max_interface_mtu, 0xffff);
     limits.max_region_size = std::min(limits.max_region_size.get(), u64{1} << 62);
@@ -149,14 +150,41 @@ void Device::declare_dead(const char* reason) {
     events_.defer_for_all_cqs();
 }
 
-void Device::note_failure() {
-    __atomic_store_n(&failed_, true, __ATOMIC_RELAXED);
+void Device::note_failure(const char* reason) {
+    __atomic_store_n(&failure_, reason, __ATOMIC_RELAXED);
     nohca_on_failure(host_);
 }
 
+void Device::await_walks() {
+    constexpr u64 spin_ns = 2'000'000;
+    // Somewhat longer than the watchdog waits, which itself may be waiting for memory.
+    constexpr u32 most_sleeps = (missed_beats_limit + 4) * watch_interval_ms / state_poll_ms;
+    store_load_fence();
+    const u32 round = control().walks.load();
+    if (round % 2 == 0)
+        return;
+    // An adapter with no heartbeat shares the host's fate, and serves a read between two rounds.
+    if (!has(hw::Feature::heartbeat)) {
+        read(Register::state);
+        return;
+    }
+    const auto goes_on = [&] {
+        return control().walks.load() == round && control().lease.load() != 0;
+    };
+    for (const u64 start = nohca_monotonic_ns();
+         goes_on() && nohca_monotonic_ns() - start < spin_ns;)
+        nohca_relax();
+    for (u32 sleeps = 0; goes_on() && sleeps < most_sleeps; ++sleeps)
+        nohca_sleep_ms(state_poll_ms);
+    if (goes_on()) {
+        revoke_lease();
+        note_failure("it did not let go of a page");
+    }
+}
+
 void Device::watch() {
-    if (__atomic_load_n(&failed_, __ATOMIC_RELAXED))
-        declare_dead("it reported a fatal error");
+    if (const char* reason = __atomic_load_n(&failure_, __ATOMIC_RELAXED))
+        declare_dead(reason);
     if (!alive() || !has(hw::Feature::heartbeat))
         return;
     const u32 beat = control().heartbeat.load();

@@ -8,6 +8,7 @@
 
 #include "events.hpp"
 #include "mailbox.hpp"
+#include "pager.hpp"
 #include "users.hpp"
 
 namespace nohca::driver {
@@ -41,8 +42,12 @@ public:
     /// The watchdog: call it every `watch_interval_ms`.
     void watch();
 
-    /// The adapter has said that it has failed. Never sleeps: the watchdog does the rest.
-    void note_failure();
+    /// Never sleeps: the watchdog does the rest.
+    void note_failure(const char* reason);
+
+    /// Returns once the adapter holds no translation from before the call: see hw/paging.hpp. It
+    /// sleeps, but never for memory, a command or another thread of the driver's.
+    void await_walks();
 
     void run_deferred() { events_.deliver_deferred(); }
 
@@ -70,6 +75,7 @@ public:
 
     nohca_host* host() const { return host_; }
     Users& users() { return users_; }
+    Pager& pager() { return pager_; }
     Events& events() { return events_; }
     queues::Context<KernelHost>& kernel_context() { return *kernel_context_; }
     u8 page_shift() const { return options_.page_shift; }
@@ -87,6 +93,8 @@ public:
     /// ib_core keeps a record of each attachment to a multicast group, also of a repeated one.
     Quota& attachments() { return attachments_; }
     u32 max_attachments() const { return limits().max_groups * limits().max_group_members; }
+
+    Quota& memory_quota() { return memory_quota_; }
 
     Result<hw::PdNum> create_pd(hw::ContextNum context);
     void destroy_pd(hw::PdNum pd);
@@ -121,7 +129,9 @@ private:
     Mailbox mailbox_;
     Events events_{*this};
     Users users_;
+    Pager pager_{*this};
     Quota attachments_;
+    Quota memory_quota_;
     Array<queues::Owner> owners_;
     std::optional<queues::Context<KernelHost>> kernel_context_;
 
@@ -129,7 +139,7 @@ private:
     Shared<u32> alive_{};
     bool started_ = false; ///< the adapter knows the control block, and needs a reset
 
-    bool failed_ = false;
+    const char* failure_ = nullptr;
     u32 last_beat_ = 0;
     u32 missed_beats_ = 0;
 };

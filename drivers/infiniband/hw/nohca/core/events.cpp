@@ -23,6 +23,7 @@ std::optional<ObjectKind> subject_of(hw::EventType type) {
     case qp_request_error:
     case qp_access_error:
     case qp_last_wqe:
+    case page_fault:
         return ObjectKind::qp;
     case srq_limit:
     case srq_error:
@@ -71,7 +72,7 @@ void Events::dispatch(const hw::Event& event) {
     if (event.type == hw::EventType::port_changed)
         return nohca_on_port_change(device_.host());
     if (event.type == hw::EventType::device_failed)
-        return device_.note_failure();
+        return device_.note_failure("it reported a fatal error");
 
     EventSource* found = nullptr;
     if (const auto kind = subject_of(event.type)) {

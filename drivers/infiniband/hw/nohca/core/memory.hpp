@@ -8,6 +8,13 @@
 
 namespace nohca::driver {
 
+/// For the int result of a service.
+inline Result<> checked(int error) {
+    if (error != 0)
+        return fail(Errno{-error});
+    return {};
+}
+
 struct Heap {
     static constexpr Errno exhausted = Errno::no_memory;
     static constexpr size_t alignment = 16;

@@ -41,11 +41,11 @@ void PageList::add(hw::DmaAddress page) {
     ++added_;
 }
 
-Result<> PageList::describe(const DmaMemory& memory) {
+Result<> PageList::describe(const DmaMemory& memory, u64 offset, u64 length) {
     const u64* scattered = memory.scattered_pages();
     const u8 shift = scattered ? device_.page_shift() : hw::min_page_shift;
-    NOHCA_TRY(reserve(memory.size(), 0, shift));
-    for (u64 page = 0; page < reserved_; ++page)
+    NOHCA_TRY(reserve(length, static_cast<u32>(offset & ((1U << shift) - 1)), shift));
+    for (u64 page = offset >> shift; added_ < reserved_; ++page)
         add(hw::DmaAddress{scattered ? scattered[page] : memory.address() + (page << shift)});
     return {};
 }

@@ -23,8 +23,9 @@ public:
     /// Appends the next page. Pages beyond those reserved are ignored.
     void add(hw::DmaAddress page);
 
-    /// Reserves and adds all of `memory`.
-    Result<> describe(const DmaMemory& memory);
+    /// Reserves and adds all of `memory`, or a part.
+    Result<> describe(const DmaMemory& memory) { return describe(memory, 0, memory.size()); }
+    Result<> describe(const DmaMemory& memory, u64 offset, u64 length);
 
     /// Fails unless every reserved page has been added, and they hold `length` bytes.
     Result<hw::Buffer> buffer(u64 length) const;

@@ -22,6 +22,11 @@ public:
         return checked(nohca_pin(device.host(), address, length, writable, &pinned_));
     }
 
+    Result<> pin_dmabuf(const Device& device, int fd, u64 offset, u64 length, bool writable) {
+        writable_ = writable;
+        return checked(nohca_pin_dmabuf(device.host(), fd, offset, length, writable, &pinned_));
+    }
+
     /// Lists it as seen at `iova`, in the largest pages that it and the adapter allow.
     Result<> list(const Device& device, u64 iova, PageList& pages) const {
         return checked(nohca_list_pages(pinned_, iova, device.limits().page_sizes, &pages));
@@ -36,12 +41,6 @@ public:
     }
 
 private:
-    static Result<> checked(int error) {
-        if (error != 0)
-            return fail(Errno{-error});
-        return {};
-    }
-
     nohca_pinned* pinned_ = nullptr;
     bool writable_ = false;
 };

@@ -10,7 +10,7 @@ using hw::QpState;
 using hw::QpType;
 
 /// Every hw::QpField.
-constexpr auto known_fields = Flags<QpField>::from_bits(0x13bfff);
+constexpr auto known_fields = Flags<QpField>::from_bits(0x213bfff);
 
 bool offers(const Device& device, QpType type, bool to_process) {
     switch (type) {
@@ -23,6 +23,7 @@ bool offers(const Device& device, QpType type, bool to_process) {
     case QpType::ethernet:
         return device.has(hw::Feature::ethernet);
     case QpType::xrc_send:
+    case QpType::tag_list:
         return to_process;
     case QpType::xrc_receive:
         // It belongs to its domain, which outlives any one process.
@@ -42,6 +43,10 @@ Result<queues::QpLayout> layout_for(const Device& device, const QpConfig& config
     if (!fits(config.send_cq, !optional_cqs || config.send.requests != 0) ||
         !fits(config.receive_cq, !optional_cqs || receives) || !fits(config.srq, false))
         return fail(Errno::invalid);
+    if (config.srq && config.srq->has_tags())
+        return queues::size_qp_with_tags(device.limits(), config.type, config.send.requests);
+    if (config.type == QpType::tag_list)
+        return fail(Errno::unsupported);
     return queues::size_qp(device.limits(), config.type, config.send,
                            config.srq ? queues::WorkCapacity{} : config.receive);
 }

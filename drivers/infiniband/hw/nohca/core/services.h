@@ -46,6 +46,9 @@ struct nohca_core_pages;
 
 int nohca_pin(struct nohca_host* host, uint64_t address, uint64_t length, bool writable,
               struct nohca_pinned** pinned);
+/* The same for bytes of the dma-buf that is the calling process's descriptor `fd`. */
+int nohca_pin_dmabuf(struct nohca_host* host, int fd, uint64_t offset, uint64_t length,
+                     bool writable, struct nohca_pinned** pinned);
 void nohca_unpin(struct nohca_pinned* pinned);
 /*
  * Calls nohca_core_pages_reserve(), with the largest of `page_sizes` that the memory allows when it
@@ -53,6 +56,40 @@ void nohca_unpin(struct nohca_pinned* pinned);
  */
 int nohca_list_pages(struct nohca_pinned* pinned, uint64_t iova, uint64_t page_sizes,
                      struct nohca_core_pages* pages);
+
+/*
+ * A mirror follows a range of the calling process's address space, and pins nothing. Before a page
+ * there goes or loses a right, it calls nohca_core_invalidate(). Addresses are of whole pages.
+ */
+
+struct nohca_mirror;
+struct nohca_core_paged;
+
+/* The values are those of the verbs interface's advice. */
+enum nohca_fetch { NOHCA_FETCH_READ, NOHCA_FETCH_WRITE, NOHCA_FETCH_RESIDENT };
+
+/* The low bits of a fetched page. The others are the host's name for it. */
+#define NOHCA_PAGE_PRESENT 1UL
+#define NOHCA_PAGE_WRITABLE 2UL
+#define NOHCA_PAGE_FLAG_BITS 2
+
+/* Whether the host has mirrors at all. */
+bool nohca_can_mirror(void);
+int nohca_mirror_create(struct nohca_host* host, uint64_t address, uint64_t length,
+                        struct nohca_core_paged* paged, struct nohca_mirror** mirror);
+/* Returns once no invalidation runs any more. */
+void nohca_mirror_destroy(struct nohca_mirror* mirror);
+/* Faults pages in, from any thread. -EFAULT: one of them cannot be had. -EAGAIN: try again. */
+int nohca_mirror_fetch(struct nohca_mirror* mirror, uint64_t address, uint32_t count,
+                       enum nohca_fetch fetch, unsigned long* pages, unsigned long* stamp);
+
+/* Memory reclaim may wait for these three, so they neither allocate nor wait for memory. */
+
+/* Whether an invalidation has begun since the fetch that gave `stamp`. */
+bool nohca_mirror_is_stale(struct nohca_mirror* mirror, unsigned long stamp);
+bool nohca_map_page(struct nohca_host* host, unsigned long page, uint64_t* address);
+/* With NOHCA_PAGE_WRITABLE, the adapter may have written to it. */
+void nohca_unmap_page(struct nohca_host* host, unsigned long page, uint64_t address);
 
 /* Locks and signals live inside core objects as opaque storage, which needs no clean-up. */
 
@@ -78,6 +115,7 @@ enum nohca_lock_role {
     NOHCA_LOCK_OBJECT, /* mutex: the commands of one QP, SRQ or CQ */
     NOHCA_LOCK_SUBMIT, /* mutex: the mailbox's request ring */
     NOHCA_LOCK_DEVICE, /* mutex: the death of the device */
+    NOHCA_LOCK_PAGES,  /* mutex: the page table of one on-demand MR; reclaim takes it */
     NOHCA_LOCK_EQ,
     NOHCA_LOCK_SEND,
     NOHCA_LOCK_RECEIVE,
@@ -87,6 +125,7 @@ enum nohca_lock_role {
     NOHCA_LOCK_OWNERS,
     NOHCA_LOCK_TABLE,
     NOHCA_LOCK_MAILBOX,
+    NOHCA_LOCK_PAGER,
     NOHCA_LOCK_ROLES
 };
 

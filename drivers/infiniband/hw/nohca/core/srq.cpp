@@ -14,10 +14,13 @@ Srq::~Srq() {
 Result<queues::WorkCapacity> Srq::create(const SrqConfig& config,
                                          const nohca_ib_create_srq* request) {
     const bool xrc = config.type == SrqType::xrc && config.xrc_domain != hw::PdNum::none;
-    if ((config.type != SrqType::basic && !(xrc && request)) ||
+    has_tags_ = config.type == SrqType::tag_matching;
+    const bool has_cq = xrc || has_tags_;
+    if ((config.type != SrqType::basic && !(has_cq && request)) ||
         (request && request->comp_mask != 0))
         return fail(Errno::unsupported);
-    if (xrc && (!config.cq || config.cq->queue()))
+    if ((has_cq && (!config.cq || config.cq->queue())) ||
+        (has_tags_ && (config.max_tags == 0 || config.max_tags > device_.limits().max_tags)))
         return fail(Errno::invalid);
     layout_ = NOHCA_TRY(queues::size_srq(device_.limits(), config.capacity));
     max_sges_ = layout_.granted.sges;
@@ -39,8 +42,9 @@ Result<queues::WorkCapacity> Srq::create(const SrqConfig& config,
                                             .shape = shape,
                                             .pd = config.pd,
                                             .xrc_domain = xrc ? config.xrc_domain : hw::PdNum::none,
-                                            .cq = xrc ? config.cq->number() : hw::CqNum::none,
-                                            .owner = request ? request->owner : 0}));
+                                            .cq = has_cq ? config.cq->number() : hw::CqNum::none,
+                                            .owner = request ? request->owner : 0,
+                                            .max_tags = has_tags_ ? config.max_tags : 0}));
     device_.events().add(*this, raw(number_));
     return layout_.granted;
 }
@@ -50,7 +54,7 @@ Result<> Srq::modify(Flags<SrqField> fields, u32 max_requests, u32 limit,
     const bool resizes = fields.has(SrqField::max_requests);
     const bool arms = fields.has(SrqField::limit);
     if (!fields.without({SrqField::max_requests, SrqField::limit}).empty() ||
-        (!resizes && request && !is_zero(bytes_of(*request))))
+        (resizes && has_tags_) || (!resizes && request && !is_zero(bytes_of(*request))))
         return fail(Errno::unsupported);
     if (resizes)
         NOHCA_TRY(resize(max_requests, arms ? limit : 0, request));

@@ -7,16 +7,17 @@
 namespace nohca::driver {
 
 // These two have the values of the verbs interface.
-enum class SrqType : u8 { basic, xrc };
+enum class SrqType : u8 { basic, xrc, tag_matching };
 enum class SrqField : u32 { max_requests = 1 << 0, limit = 1 << 1 };
 
 struct SrqConfig {
     SrqType type;
     hw::PdNum pd;
     queues::WorkCapacity capacity;
-    // XRC, which is for processes.
+    // The other two types are for processes, and have a CQ.
     hw::PdNum xrc_domain = hw::PdNum::none;
     Cq* cq = nullptr;
+    u32 max_tags = 0;
 };
 
 class Srq : public EventSource {
@@ -41,6 +42,7 @@ public:
     Result<Status> query();
 
     hw::SrqNum number() const { return number_; }
+    bool has_tags() const { return has_tags_; }
 
     /// Null for a process's SRQ.
     Queue* queue() { return queue_ ? &*queue_ : nullptr; }
@@ -54,6 +56,7 @@ private:
     Device& device_;
     hw::SrqNum number_ = hw::SrqNum::none;
     u32 max_sges_ = 0;
+    bool has_tags_ = false;
     Rings ring_;
     Array<queues::Shadow> shadows_;
     std::optional<Queue> queue_;

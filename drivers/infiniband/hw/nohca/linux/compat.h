@@ -37,6 +37,19 @@
 #define NOHCA_REG_MR_TAIL struct ib_udata *udata
 #endif
 
+#if defined(NOHCA_HAVE_DMA_HANDLES)
+#define NOHCA_REG_DMABUF_TAIL struct ib_dmah *dmah, struct uverbs_attr_bundle *attrs
+#elif defined(NOHCA_HAVE_DMABUF_BUNDLE)
+#define NOHCA_REG_DMABUF_TAIL struct uverbs_attr_bundle *attrs
+#else
+#define NOHCA_REG_DMABUF_TAIL struct ib_udata *udata
+#endif
+
+#ifndef NOHCA_HAVE_VMAP_UNLOCKED
+#define dma_buf_vmap_unlocked dma_buf_vmap
+#define dma_buf_vunmap_unlocked dma_buf_vunmap
+#endif
+
 #ifndef NOHCA_HAVE_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get
 #endif

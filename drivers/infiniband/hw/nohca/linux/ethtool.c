@@ -81,6 +81,85 @@ static void nohca_get_ethtool_stats(struct net_device *netdev, struct ethtool_st
 			READ_ONCE(net->queues[i / NOHCA_NET_COUNTS].counts[i % NOHCA_NET_COUNTS]);
 }
 
+static u32 nohca_get_rx_ring_count(struct net_device *netdev)
+{
+	struct nohca_net *net = netdev_priv(netdev);
+
+	return net->queue_count;
+}
+
+static u32 nohca_get_rxfh_indir_size(struct net_device *netdev)
+{
+	return NOHCA_NET_SPREAD;
+}
+
+static u32 nohca_get_rxfh_key_size(struct net_device *netdev)
+{
+	return NOHCA_HASH_KEY_BYTES;
+}
+
+static int get_spread(struct net_device *netdev, u32 *queues, u8 *key, u8 *function)
+{
+	struct nohca_net *net = netdev_priv(netdev);
+
+	if (queues)
+		memcpy(queues, net->spread.queues, sizeof(net->spread.queues));
+	if (key)
+		memcpy(key, net->spread.key, sizeof(net->spread.key));
+	if (function)
+		*function = ETH_RSS_HASH_TOP;
+	return 0;
+}
+
+/* ethtool's core has checked the queues' numbers. */
+static int set_spread(struct net_device *netdev, const u32 *queues, const u8 *key, u8 function)
+{
+	struct nohca_net *net = netdev_priv(netdev);
+	struct nohca_spread *spread;
+	int err;
+
+	if (function != ETH_RSS_HASH_NO_CHANGE && function != ETH_RSS_HASH_TOP)
+		return -EOPNOTSUPP;
+	spread = kmemdup(&net->spread, sizeof(*spread), GFP_KERNEL);
+	if (!spread)
+		return -ENOMEM;
+	if (queues)
+		memcpy(spread->queues, queues, sizeof(spread->queues));
+	if (key)
+		memcpy(spread->key, key, sizeof(spread->key));
+	err = nohca_net_spread(net, spread);
+	if (!err)
+		net->spread = *spread;
+	kfree(spread);
+	return err;
+}
+
+#ifdef NOHCA_HAVE_RXFH_PARAM
+static int nohca_get_rxfh(struct net_device *netdev, struct ethtool_rxfh_param *rxfh)
+{
+	return get_spread(netdev, rxfh->indir, rxfh->key, &rxfh->hfunc);
+}
+
+static int nohca_set_rxfh(struct net_device *netdev, struct ethtool_rxfh_param *rxfh,
+			  struct netlink_ext_ack *ack)
+{
+	return set_spread(netdev, rxfh->indir, rxfh->key, rxfh->hfunc);
+}
+#else
+#define nohca_get_rxfh get_spread
+#define nohca_set_rxfh set_spread
+#endif
+
+#ifndef NOHCA_HAVE_RX_RING_COUNT
+static int nohca_get_rxnfc(struct net_device *netdev, struct ethtool_rxnfc *query, u32 *rules)
+{
+	if (query->cmd != ETHTOOL_GRXRINGS)
+		return -EOPNOTSUPP;
+	query->data = nohca_get_rx_ring_count(netdev);
+	return 0;
+}
+#endif
+
 const struct ethtool_ops nohca_ethtool_ops = {
 	.get_drvinfo = nohca_get_drvinfo,
 	.get_link = ethtool_op_get_link,
@@ -90,5 +169,14 @@ const struct ethtool_ops nohca_ethtool_ops = {
 	.get_sset_count = nohca_get_sset_count,
 	.get_strings = nohca_get_strings,
 	.get_ethtool_stats = nohca_get_ethtool_stats,
+#ifdef NOHCA_HAVE_RX_RING_COUNT
+	.get_rx_ring_count = nohca_get_rx_ring_count,
+#else
+	.get_rxnfc = nohca_get_rxnfc,
+#endif
+	.get_rxfh_indir_size = nohca_get_rxfh_indir_size,
+	.get_rxfh_key_size = nohca_get_rxfh_key_size,
+	.get_rxfh = nohca_get_rxfh,
+	.set_rxfh = nohca_set_rxfh,
 	.get_ts_info = ethtool_op_get_ts_info,
 };

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The core's upcalls, and the workqueue on which the driver acts on them. */
+/* The core's upcalls, and the workqueues on which the driver acts on them. */
 #include "nohca.h"
 
 struct workqueue_struct *nohca_workqueue;
+/* Page faults can take long and be many, and must not keep the watchdog waiting. */
+struct workqueue_struct *nohca_paging_workqueue;
 
 /* Tells consumers of the device or its port, if it is registered. */
 void nohca_dispatch(struct nohca_host *dev, enum ib_event_type type)

@@ -70,5 +70,6 @@ const struct uapi_definition nohca_uapi[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DEVICE, &nohca_query_context),
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(NOHCA_IB_OBJECT_DOORBELL),
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(NOHCA_IB_OBJECT_DIAGNOSTICS),
+	UAPI_DEF_CHAIN(nohca_dm_uapi),
 	{},
 };

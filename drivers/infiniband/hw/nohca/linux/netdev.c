@@ -123,22 +123,22 @@ static void on_qp_event(struct nohca_listener *listener, enum nohca_event event)
 	netdev_dbg(net->dev->netdev, "event %d on an Ethernet QP\n", event);
 }
 
+int nohca_net_spread(struct nohca_net *net, const struct nohca_spread *spread)
+{
+	u32 table[NOHCA_NET_SPREAD], i;
+
+	for (i = 0; i < NOHCA_NET_SPREAD; i++)
+		table[i] = nohca_core_qp_number(net->queues[spread->queues[i]].qp);
+	return nohca_core_qp_spread(net->spreader, table, NOHCA_NET_SPREAD, spread->key,
+				    ALL_HASH_FIELDS);
+}
+
 static int create_spreader(struct nohca_net *net)
 {
 	struct nohca_qp_config config = { .type = NOHCA_QP_ETHERNET, .pd = net->pd };
-	u32 table[NOHCA_NET_SPREAD], i;
-	u8 key[NOHCA_HASH_KEY_BYTES];
-	int err;
 
-	err = nohca_core_qp_create(net->dev->core, &config, NULL, &net->qp_listener,
-				   &net->spreader);
-	if (err)
-		return err;
-	for (i = 0; i < NOHCA_NET_SPREAD; i++)
-		table[i] = nohca_core_qp_number(
-			net->queues[ethtool_rxfh_indir_default(i, net->queue_count)].qp);
-	netdev_rss_key_fill(key, sizeof(key));
-	return nohca_core_qp_spread(net->spreader, table, NOHCA_NET_SPREAD, key, ALL_HASH_FIELDS);
+	return nohca_core_qp_create(net->dev->core, &config, NULL, &net->qp_listener, &net->spreader) ?:
+		       nohca_net_spread(net, &net->spread);
 }
 
 static int create_queues(struct nohca_net *net)
@@ -188,6 +188,9 @@ static struct net_device *allocate_netdev(struct nohca_host *dev)
 		netdev, min_t(u32, NOHCA_MAX_SEGMENTED, NOHCA_SLOTS_PER_SEND * net->slot_size));
 	for (i = 0; i < queues; i++)
 		nohca_net_queue_init(netdev, i);
+	for (i = 0; i < NOHCA_NET_SPREAD; i++)
+		net->spread.queues[i] = ethtool_rxfh_indir_default(i, queues);
+	netdev_rss_key_fill(net->spread.key, sizeof(net->spread.key));
 	return netdev;
 }
 

@@ -43,6 +43,11 @@ struct nohca_net_queue {
 	unsigned long counts[NOHCA_NET_COUNTS];
 };
 
+struct nohca_spread {
+	u32 queues[NOHCA_NET_SPREAD];
+	u8 key[NOHCA_HASH_KEY_BYTES];
+};
+
 struct nohca_net {
 	struct nohca_host *dev; /* may be used while netif_device_present() */
 	struct nohca_listener qp_listener;
@@ -52,6 +57,7 @@ struct nohca_net {
 
 	/* Takes the port's frames and spreads them over the queues. */
 	struct nohca_core_qp *spreader;
+	struct nohca_spread spread; /* under RTNL; it outlasts a reset */
 
 	u32 queue_count;
 	struct nohca_net_queue queues[];
@@ -59,6 +65,9 @@ struct nohca_net {
 
 /* ethtool.c */
 extern const struct ethtool_ops nohca_ethtool_ops;
+
+/* netdev.c */
+int nohca_net_spread(struct nohca_net *net, const struct nohca_spread *spread);
 
 /* netqueue.c */
 void nohca_net_queue_init(struct net_device *netdev, u32 index);

@@ -72,6 +72,11 @@ struct nohca_mr {
 	struct nohca_core_fast_region *fast;
 };
 
+struct nohca_dm {
+	struct ib_dm ib;
+	struct nohca_core_dm *core;
+};
+
 /* The driver's part of a window is its key, which ib_core holds. */
 struct nohca_mw {
 	struct ib_mw ib;
@@ -95,6 +100,7 @@ struct nohca_qp {
 	struct nohca_listener listener;
 	struct ib_qp_cap cap;
 	enum ib_sig_type sig_type;
+	struct work_struct page_fault;
 };
 
 #define to_nohca(object) container_of(object, struct nohca_host, ib)
@@ -103,6 +109,7 @@ struct nohca_qp {
 #define to_nohca_xrcd(object) container_of(object, struct nohca_xrcd, ib)
 #define to_nohca_ah(object) container_of(object, struct nohca_ah, ib)
 #define to_nohca_mr(object) container_of(object, struct nohca_mr, ib)
+#define to_nohca_dm(object) container_of(object, struct nohca_dm, ib)
 #define to_nohca_cq(object) container_of(object, struct nohca_cq, ib)
 #define to_nohca_srq(object) container_of(object, struct nohca_srq, ib)
 #define to_nohca_qp(object) container_of(object, struct nohca_qp, ib)
@@ -118,10 +125,10 @@ static inline bool nohca_alive(const struct nohca_host *dev)
 }
 
 /* Each file's verbs. nohca_set_verbs() installs those that the adapter's features allow. */
-extern const struct ib_device_ops nohca_ah_ops, nohca_context_ops, nohca_cq_ops, nohca_flow_ops,
-	nohca_mr_ops, nohca_mw_ops, nohca_port_ops, nohca_post_ops, nohca_qp_ops, nohca_srq_ops,
-	nohca_wq_ops, nohca_xrcd_ops;
-extern const struct uapi_definition nohca_uapi[];
+extern const struct ib_device_ops nohca_ah_ops, nohca_context_ops, nohca_cq_ops, nohca_dm_ops,
+	nohca_flow_ops, nohca_mr_ops, nohca_mw_ops, nohca_port_ops, nohca_post_ops, nohca_qp_ops,
+	nohca_srq_ops, nohca_wq_ops, nohca_xrcd_ops;
+extern const struct uapi_definition nohca_uapi[], nohca_dm_uapi[];
 
 /* ah.c */
 void nohca_path_from_attr(struct nohca_path *path, const struct rdma_ah_attr *attr);
@@ -140,7 +147,7 @@ struct nohca_core_context *nohca_core_context_of(struct ib_udata *udata);
 u32 nohca_context_number(struct ib_udata *udata);
 
 /* events.c */
-extern struct workqueue_struct *nohca_workqueue;
+extern struct workqueue_struct *nohca_workqueue, *nohca_paging_workqueue;
 void nohca_dispatch(struct nohca_host *dev, enum ib_event_type type);
 
 /* netdev.c */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Compile probes, for scripts/probe-kernel.sh. Each compiles only if the kernel has the thing. */
+#include <linux/dma-buf.h>
+#include <linux/ethtool.h>
 #include <linux/mm.h>
 #include <net/udp_tunnel.h>
 #include <rdma/ib_umem.h>
@@ -36,3 +38,17 @@ static_assert(__same_type(udp_tunnel_sock_release, void(struct sock *)));
 
 #line 1 "NOHCA_HAVE_FLUSH"
 static_assert(IB_DEVICE_FLUSH_GLOBAL != IB_DEVICE_ATOMIC_WRITE);
+
+#line 1 "NOHCA_HAVE_DMABUF_BUNDLE"
+static_assert(__same_type(((const struct ib_device_ops *)0)->reg_user_mr_dmabuf,
+			  struct ib_mr *(*)(struct ib_pd *, u64, u64, u64, int, int,
+					    struct uverbs_attr_bundle *)));
+
+#line 1 "NOHCA_HAVE_VMAP_UNLOCKED"
+static_assert(__same_type(dma_buf_vmap_unlocked, dma_buf_vmap_unlocked));
+
+#line 1 "NOHCA_HAVE_RXFH_PARAM"
+static_assert(sizeof(struct ethtool_rxfh_param));
+
+#line 1 "NOHCA_HAVE_RX_RING_COUNT"
+static_assert(sizeof_field(const struct ethtool_ops, get_rx_ring_count));

@@ -12,16 +12,28 @@ static void notify(struct nohca_listener *listener, enum nohca_event type)
 		[NOHCA_EVENT_QP_ACCESS_ERROR] = IB_EVENT_QP_ACCESS_ERR,
 		[NOHCA_EVENT_QP_LAST_WQE] = IB_EVENT_QP_LAST_WQE_REACHED,
 	};
-	struct ib_qp *qp = &container_of(listener, struct nohca_qp, listener)->ib;
-	struct ib_event event = { .device = qp->device, .element.qp = qp, .event = types[type] };
+	struct nohca_qp *qp = container_of(listener, struct nohca_qp, listener);
+	struct ib_event event = { .device = qp->ib.device, .element.qp = &qp->ib };
 
-	if (qp->event_handler)
-		qp->event_handler(&event, qp->qp_context);
+	if (type == NOHCA_EVENT_PAGE_FAULT) {
+		queue_work(nohca_paging_workqueue, &qp->page_fault);
+	} else if (qp->ib.event_handler) {
+		event.event = types[type];
+		qp->ib.event_handler(&event, qp->ib.qp_context);
+	}
+}
+
+static void serve_page_fault(struct work_struct *work)
+{
+	struct ib_qp *qp = &container_of(work, struct nohca_qp, page_fault)->ib;
+
+	nohca_core_serve_page_fault(nohca_core_of(qp->device), qp->qp_num);
 }
 
 static int nohca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	nohca_core_qp_destroy(to_nohca_qp(ibqp)->core);
+	cancel_work_sync(&to_nohca_qp(ibqp)->page_fault);
 	return 0;
 }
 
@@ -67,6 +79,7 @@ static int nohca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 	if (err)
 		return err;
 	qp->listener.notify = notify;
+	INIT_WORK(&qp->page_fault, serve_page_fault);
 	err = nohca_core_qp_create(nohca_core_of(ibqp->device), &config, udata ? &request : NULL,
 				   &qp->listener, &qp->core);
 	kfree(config.table);
@@ -105,6 +118,7 @@ static int nohca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 		.max_reads_out = attr->max_rd_atomic,
 		.max_reads_in = attr->max_dest_rd_atomic,
 		.notify_drained = attr->en_sqd_async_notify,
+		.rate_limit = attr->rate_limit,
 	};
 	struct nohca_ib_modify_qp request;
 	int err = nohca_request(udata, &request, sizeof(request));
@@ -147,6 +161,7 @@ static int nohca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.max_dest_rd_atomic = now.max_reads_in,
 		.en_sqd_async_notify = now.notify_drained,
 		.sq_draining = now.draining,
+		.rate_limit = now.rate_limit,
 		.cap = qp->cap,
 	};
 	nohca_path_to_attr(&now.path, &attr->ah_attr);

@@ -27,7 +27,8 @@ static const char *const lock_names[NOHCA_LOCK_ROLES] __maybe_unused = {
 	[NOHCA_LOCK_RECEIVE] = "nohca_receive", [NOHCA_LOCK_CQ] = "nohca_cq",
 	[NOHCA_LOCK_ARM] = "nohca_arm",		[NOHCA_LOCK_SRQ] = "nohca_srq",
 	[NOHCA_LOCK_OWNERS] = "nohca_owners",	[NOHCA_LOCK_TABLE] = "nohca_table",
-	[NOHCA_LOCK_MAILBOX] = "nohca_mailbox",
+	[NOHCA_LOCK_MAILBOX] = "nohca_mailbox", [NOHCA_LOCK_PAGES] = "nohca_pages",
+	[NOHCA_LOCK_PAGER] = "nohca_pager",
 };
 
 void *nohca_alloc(size_t size)

@@ -41,6 +41,9 @@ static int nohca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	if (init->srq_type == IB_SRQT_XRC && init->ext.xrc.xrcd) {
 		config.xrc_domain = to_nohca_xrcd(init->ext.xrc.xrcd)->number;
 		config.cq = to_nohca_cq(init->ext.cq)->core;
+	} else if (init->srq_type == IB_SRQT_TM) {
+		config.max_tags = init->ext.tag_matching.max_num_tags;
+		config.cq = to_nohca_cq(init->ext.cq)->core;
 	}
 	srq->listener.notify = notify;
 	err = nohca_core_srq_create(nohca_core_of(ibsrq->device), &config, udata ? &request : NULL,

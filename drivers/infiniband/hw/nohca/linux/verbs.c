@@ -36,6 +36,7 @@ static int nohca_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 		.vendor_part_id = NOHCA_PCI_DEVICE,
 		.device_cap_flags = caps->flags & ~NOHCA_UNKNOWN_CAPS,
 		.kernel_cap_flags = IBK_BLOCK_MULTICAST_LOOPBACK |
+				    (caps->odp_general ? IBK_ON_DEMAND_PAGING : 0) |
 				    (dev->bus->user_may_remove ? IBK_ALLOW_USER_UNREG : 0),
 		.atomic_cap = IB_ATOMIC_HCA,
 		.max_mr_size = caps->max_region_size,
@@ -72,6 +73,17 @@ static int nohca_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 		.cq_caps.max_cq_moderation_period = U16_MAX,
 		.timestamp_mask = U64_MAX,
 		.hca_core_clock = caps->clock_khz,
+		.max_dm_size = caps->max_device_memory,
+		.odp_caps.general_caps = caps->odp_general,
+		.odp_caps.per_transport_caps = { .rc_odp_caps = caps->odp_reliable,
+						 .uc_odp_caps = caps->odp_uc,
+						 .ud_odp_caps = caps->odp_ud,
+						 .xrc_odp_caps = caps->odp_reliable },
+		.tm_caps = { .max_rndv_hdr_size = caps->max_rendezvous_request,
+			     .max_num_tags = caps->max_tags,
+			     .flags = caps->tag_flags,
+			     .max_ops = caps->max_work_depth,
+			     .max_sge = caps->max_tag_sges },
 	};
 
 	if (udata && udata->outlen)
@@ -135,6 +147,7 @@ void nohca_set_verbs(struct nohca_host *dev)
 	ib_set_device_ops(ibdev, &nohca_context_ops);
 	ib_set_device_ops(ibdev, &nohca_ah_ops);
 	ib_set_device_ops(ibdev, &nohca_mr_ops);
+	ib_set_device_ops(ibdev, &nohca_dm_ops);
 	ib_set_device_ops(ibdev, &nohca_cq_ops);
 	ib_set_device_ops(ibdev, &nohca_qp_ops);
 	ib_set_device_ops(ibdev, &nohca_post_ops);
