@@ -54,8 +54,8 @@ constexpr auto handlers = std::to_array<std::pair<u32, Handler*>>({
 
 } // namespace
 
-Context::Context(nohca_host& adapter, const os::Descriptor& status)
-    : host(adapter), status_(status) {}
+Context::Context(nohca_host& adapter, const os::Descriptor& status, u32 first_handle)
+    : host(adapter), status_(status), next_handle_(first_handle) {}
 
 Context::~Context() {
     host.remove(*this);

@@ -105,7 +105,7 @@ void explain_port_error(int error);
 class Context final : public DeviceListener, Pinned {
 public:
     /// The `status` page is the start of the file that the program has open.
-    Context(nohca_host& adapter, const os::Descriptor& status);
+    Context(nohca_host& adapter, const os::Descriptor& status, u32 first_handle = 1);
     ~Context();
 
     /// Throws Refusal or std::system_error.
@@ -166,7 +166,7 @@ private:
     std::shared_ptr<EventFile> async_events_;
     std::vector<std::shared_ptr<EventFile>> channels_;
     std::map<u32, std::unique_ptr<Object>> objects_;
-    u32 next_handle_ = 1;
+    u32 next_handle_;
 };
 
 } // namespace nohca::process

@@ -122,7 +122,9 @@ std::optional<int> call_uverbs(int descriptor, ib_uverbs_ioctl_hdr& call) {
         Context* context = wakes ? state.known_context(descriptor) : nullptr;
         if (!context) [[unlikely]] {
             const std::scoped_lock lock(state.verbs_lock);
-            context = state.context_for(descriptor);
+            context = call.object_id == UVERBS_OBJECT_DM
+                          ? state.context_for_device_memory(descriptor)
+                          : state.context_for(descriptor);
             if (!context)
                 return std::nullopt;
             if (!wakes)

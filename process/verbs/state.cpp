@@ -67,13 +67,18 @@ State& State::get() {
     return current.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
-int State::open_context() {
-    if (host_ && !host_->is_alive() && contexts_.empty())
+nohca_host& State::host() {
+    if (host_ && !host_->is_alive() && contexts_.empty() && !stand_in_)
         host_.reset();
     if (!host_)
         host_ = std::make_unique<nohca_host>(with_new_mail(Membership::join));
+    return *host_;
+}
+
+int State::open_context() {
+    nohca_host& adapter = host();
     os::Descriptor file = Mapping<nohca_ib_status>::make_file("nohca uverbs");
-    contexts_[identity_of(file.get())] = std::make_unique<Context>(*host_, file);
+    contexts_[identity_of(file.get())] = std::make_unique<Context>(adapter, file);
     const int descriptor = file.get();
     set_role(descriptor, Role::uverbs);
     file.release();
@@ -92,6 +97,17 @@ Context* State::context_for(int descriptor) {
     if (static_cast<size_t>(descriptor) < by_descriptor_.size())
         by_descriptor_[descriptor].store(found->second.get(), std::memory_order_release);
     return found->second.get();
+}
+
+Context* State::context_for_device_memory(int descriptor) {
+    if (role_of(descriptor) != Role::uverbs || contexts_.contains(identity_of(descriptor)))
+        return context_for(descriptor);
+    // So that none is taken for a handle of the parent's.
+    constexpr u32 first_handle = 1U << 31;
+    if (!stand_in_)
+        stand_in_ = std::make_unique<Context>(
+            host(), Mapping<nohca_ib_status>::make_file("nohca uverbs"), first_handle);
+    return stand_in_.get();
 }
 
 void State::release_closed_contexts() {

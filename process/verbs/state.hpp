@@ -14,10 +14,13 @@ public:
     /// Null until `get` has been called.
     static State* find();
 
-    /// These three need `verbs_lock`.
+    /// These four need `verbs_lock`.
     int open_context();
     /// Null if the descriptor is no context's. Throws for a context of another process.
     Context* context_for(int descriptor);
+    /// Device memory needs no other object. So in place of its parent's context, a forked child
+    /// gets one of its own for that.
+    Context* context_for_device_memory(int descriptor);
     void release_closed_contexts();
     /// Without the lock, for a descriptor that `context_for` has seen.
     Context* known_context(int descriptor) const {
@@ -38,10 +41,13 @@ public:
     size_t cm_channels_kept = 0;     ///< when those were last dropped
 
 private:
+    nohca_host& host();
+
     std::unique_ptr<nohca_host> host_;
     std::map<u64, std::unique_ptr<Context>> contexts_; ///< by their file's identity
     std::array<std::atomic<Context*>, 4096> by_descriptor_{};
     std::optional<Mail> hub_;
+    std::unique_ptr<Context> stand_in_;
 };
 
 /// Runs the work of a replaced system call. Returns its result, or a negative errno.

@@ -8,8 +8,12 @@ import verbs_check
 from harness import perftest_result
 from verbs_check import DEBUG_PCI, LATEST_MIXED, OLDEST_WITH_RXE, ONE_CPU, TWO_CPUS, WITH_RXE, declared
 
-SWAP = """modprobe null_blk memory_backed=1 gb=1; mkswap -q /dev/nullb0 65536; swapon /dev/nullb0
-    trap 'swapoff /dev/nullb0; rmmod null_blk' EXIT"""
+
+def with_swap(lab):
+    """Linux frees a page at once only if its write is synchronous, as to brd. The debug kernel lacks that."""
+    module, device = ("null_blk memory_backed=1", "nullb0") if lab.cluster.options.kernel == "debug" else ("brd", "ram0")
+    return f"""modprobe {module}; mkswap -q /dev/{device} 16384; swapon /dev/{device}
+        trap 'swapoff /dev/{device}; rmmod {module.split()[0]}' EXIT"""
 
 
 def kernel_counts(node):
@@ -21,10 +25,11 @@ def test_pages_are_swapped_migrated_and_taken_away_under_traffic(lab):
     node = lab[1]
     before = kernel_counts(node)
     moving = verbs_check.command("bytes_stay_right_while_pages_move", seconds=3)
-    node.run(f"{SWAP}\n{moving}; {moving} compact=1")
+    node.run(f"{with_swap(lab)}\n{moving}; {moving} compact=1")
     verbs_check.run(node, "pages_that_are_taken_away_get_no_more_writes", seconds=3)
     after = kernel_counts(node)
-    assert after["pswpin"] > before["pswpin"] and after["pgmigrate_success"] > before["pgmigrate_success"]
+    swapped = "pswpout" if lab.cluster.options.kernel == "debug" else "pswpin"
+    assert after[swapped] > before[swapped] and after["pgmigrate_success"] > before["pgmigrate_success"]
 
 
 @pytest.mark.lab(DEBUG_PCI, full=[LATEST_MIXED, OLDEST_WITH_RXE, "--kernel 6.1", "--kernel debug --adapter soft --cpus 2"])

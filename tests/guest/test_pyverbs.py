@@ -6,7 +6,7 @@ import json
 import pytest
 from pyverbs_suite import NAMES, RUNNER, UNPACKED, is_listed
 
-FEWEST_PASSES = {"pci": 170, "soft": 159}
+FEWEST_PASSES = {"pci": 171, "soft": 160}
 
 pytestmark = pytest.mark.lab("--guests 1", full=["--guests 1 --adapter soft"])
 

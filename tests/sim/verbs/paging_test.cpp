@@ -107,6 +107,7 @@ TEST_P(Paged, AnXrcSrqAndAWindowReachIt) {
     srq.post(5, {far.sge()});
     ASSERT_TRUE(initiator.run({.sges = {near.sge()}, .srq = srq.number()}).ok());
     expect_one(cq, {5});
+    b.destroy(srq);
     EXPECT_TRUE(same_bytes(near.bytes(), far.bytes()));
 
     evict_both();
@@ -123,14 +124,14 @@ TEST_P(Paged, AnXrcSrqAndAWindowReachIt) {
 }
 
 TEST_P(Paged, OnlyTheFaultingQpWaits) {
-    const Pair other = connect(a, b);
+    const Pair waiting = connect(a, b, {.min_rnr_timer = 24});
     far_pages.holds_faults = true;
-    pair.client.post(between(Op::write, local, far, 8));
-    EXPECT_TRUE(other.client.run(write(1)).ok());
+    waiting.client.post(between(Op::write, local, far, 8));
+    EXPECT_TRUE(pair.client.run(write(1)).ok());
     world.run_for(2 * second);
-    expect_completions(pair.client.send_cq(), {});
+    expect_completions(waiting.client.send_cq(), {});
     far_pages.holds_faults = false;
-    EXPECT_TRUE(pair.client.send_cq().wait().ok());
+    EXPECT_TRUE(waiting.client.send_cq().wait().ok());
 }
 
 TEST_P(Paged, ASlowPageOfTheRequesterUsesUpNoRetries) {
@@ -309,11 +310,11 @@ TEST_P(Paged, ReregistrationChangesBetweenPinnedAndPaged) {
 TEST_P(Paged, AFaultCanMakeItSlow) {
     ask(b,
         hw::SetFault{
-            {.odds = hw::certain, .kind = hw::FaultKind::slow_paging, .amount = 50 * millisecond}});
+            {.odds = hw::certain, .kind = hw::FaultKind::slow_paging, .amount = 5 * millisecond}});
     const Time before = world.now();
     EXPECT_TRUE(pair.client.run(between(Op::write, local, far, 8)).ok());
-    EXPECT_GE(world.now() - before, 50 * millisecond);
-    EXPECT_LE(world.now() - before, 52 * millisecond);
+    EXPECT_GE(world.now() - before, 5 * millisecond);
+    EXPECT_LE(world.now() - before, 6 * millisecond);
 }
 
 TEST_P(Paged, AFailedAllocationLeaksNothingAndEndsTheRequest) {

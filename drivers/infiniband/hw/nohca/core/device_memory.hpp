@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Device memory: a buffer that belongs to no process, and that processes copy to and from.
 //
-// It is the host's RAM. Behind a BAR, a guest could not map it without stock QEMU trapping each
-// access.
+// It is the host's RAM: with a BAR that a guest can map, QEMU would no longer post doorbell writes.
 #pragma once
 
 #include "device.hpp"
