@@ -11,7 +11,8 @@ from verbs_check import DEBUG_PCI, LATEST_MIXED, OLDEST_WITH_RXE, ONE_CPU, TWO_C
 
 def with_swap(lab):
     """Linux frees a page at once only if its write is synchronous, as to brd. The debug kernel lacks that."""
-    module, device = ("null_blk memory_backed=1", "nullb0") if lab.cluster.options.kernel == "debug" else ("brd", "ram0")
+    has_brd = lab.cluster.options.kernel != "debug"
+    module, device = ("brd", "ram0") if has_brd else ("null_blk memory_backed=1", "nullb0")
     return f"""modprobe {module}; mkswap -q /dev/{device} 16384; swapon /dev/{device}
         trap 'swapoff /dev/{device}; rmmod {module.split()[0]}' EXIT"""
 
@@ -32,7 +33,8 @@ def test_pages_are_swapped_migrated_and_taken_away_under_traffic(lab):
     assert after[swapped] > before[swapped] and after["pgmigrate_success"] > before["pgmigrate_success"]
 
 
-@pytest.mark.lab(DEBUG_PCI, full=[LATEST_MIXED, OLDEST_WITH_RXE, "--kernel 6.1", "--kernel debug --adapter soft --cpus 2"])
+@pytest.mark.lab(
+    DEBUG_PCI, full=[LATEST_MIXED, OLDEST_WITH_RXE, "--kernel 6.1", "--kernel debug --adapter soft --cpus 2"])
 def test_each_kind_of_memory_on_other_kernels(lab):
     for node in [node for node in lab.nodes if node.adapter != "rxe"]:
         has_udmabuf = node.run("test -e /dev/udmabuf", check=False).status == 0
