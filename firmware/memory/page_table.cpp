@@ -78,7 +78,8 @@ std::optional<PageMap::Extent> PageWalk::extent(const PageTable& table, u64 offs
         return std::nullopt;
     const hw::DmaAddress address = first + (at & (page_size - 1));
     u64 run = page_size - (at & (page_size - 1));
-    while (run < length && ++index < hw::PageTable::size && usable(index) == address + run)
+    for (++index; run < length && index < hw::PageTable::size && usable(index) == address + run;
+         ++index)
         run += page_size;
     return PageMap::Extent{address, std::min(run, length)};
 }

@@ -10,9 +10,9 @@ struct Pacing : Verbs {
         qp.modify({.rate_limit = kbit_per_second}, QpField::rate_limit);
     }
 
-    /// Of payload, over forty requests.
+    /// Of payload, over enough requests that a late last turn hardly counts.
     double kbit_per_second(Qp& qp, const Send& request) {
-        constexpr u32 count = 40;
+        constexpr u32 count = 120;
         const Time start = world.now();
         for (u32 posted = 0; posted < count; ++posted)
             qp.post(request);
