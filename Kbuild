@@ -5,7 +5,7 @@ driver := drivers/infiniband/hw/nohca
 
 nohca-linux := $(addprefix $(driver)/linux/, ah.o clock.o context.o cq.o device.o dm.o dma.o \
 	ethtool.o events.o flow.o ioctl.o mirror.o module.o mr.o netdev.o netqueue.o pci.o pin.o port.o \
-	post.o qp.o services.o srq.o trace.o user.o verbs.o wq.o)
+	post.o qp.o services.o srq.o sysfs.o trace.o user.o verbs.o wq.o)
 
 obj-m += nohca.o
 nohca-y := nohca-core.o $(nohca-linux)

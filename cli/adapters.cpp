@@ -55,17 +55,17 @@ Adapter reach(const std::shared_ptr<control::Client>& server, const control::Ada
     return adapter;
 }
 
-bool goes_by(const Adapter& adapter, const std::string& name) {
-    std::string mac = values::folded(name);
-    std::ranges::replace(mac, '-', ':');
-    if (adapter.name == name || (!mac.empty() && adapter.mac == mac))
-        return true;
-    return adapter.number != 0 && (std::to_string(adapter.number) == name ||
-                                   std::filesystem::path(adapter.name).filename() == name ||
-                                   os::absolute(adapter.name) == os::absolute(name));
-}
-
 } // namespace
+
+bool Adapter::goes_by(const std::string& text) const {
+    std::string address = values::folded(text);
+    std::ranges::replace(address, '-', ':');
+    if (name == text || (!address.empty() && mac == address))
+        return true;
+    return number != 0 &&
+           (std::to_string(number) == text || std::filesystem::path(name).filename() == text ||
+            os::absolute(name) == os::absolute(text));
+}
 
 const char* Adapter::state_text() const {
     return std::array{"no guest", "no driver", "running", "failed"}[raw(state)];
@@ -107,7 +107,9 @@ Site look_at_server(const std::string& control) {
     std::vector<control::AdapterEntry> entries(overview.adapters);
     std::ranges::generate(entries, [&] { return items.take<control::AdapterEntry>(); });
 
-    Site site{.capture = overview.capture, .processes = overview.processes};
+    Site site{.capture = overview.capture,
+              .is_server = !overview.is_fabric,
+              .processes = overview.processes};
     for (u32 count = 0; count < overview.uplinks; ++count)
         site.uplinks.push_back(items.take<control::UplinkEntry>());
     for (const control::AdapterEntry& entry : entries)
@@ -132,7 +134,7 @@ Site look_at(const Selection& selection) {
     std::string names;
     for (const Adapter& adapter : site.adapters)
         names += (names.empty() ? "" : ", ") + adapter.name;
-    std::erase_if(site.adapters, [&](const Adapter& each) { return !goes_by(each, name); });
+    std::erase_if(site.adapters, [&](const Adapter& each) { return !each.goes_by(name); });
     if (site.adapters.size() != 1)
         throw std::invalid_argument(
             (site.adapters.empty() ? "no adapter is" : "several adapters are") +

@@ -30,6 +30,8 @@ struct Adapter {
     /// Throws unless it can be asked.
     void require_answers() const;
     std::vector<hw::Fault> faults() const;
+    /// Whether the user can mean it by that: its name, or its socket, number or MAC.
+    bool goes_by(const std::string& text) const;
 
     std::string name;
     u32 number = 0; ///< on a server
@@ -55,7 +57,8 @@ struct Site {
     std::vector<Adapter> adapters;
     std::vector<control::UplinkEntry> uplinks;
     control::CaptureState capture{};
-    u32 processes = 0; ///< that have opened the device, if it is a fabric of `nohca run`
+    bool is_server = false; ///< so its adapters are those of other machines
+    u32 processes = 0;      ///< that have opened a device, if it is a fabric of `nohca run`
 };
 
 /// As things are now.
@@ -63,6 +66,8 @@ Site look_at(const Selection& selection);
 
 Site look_at_server(const std::string& control);
 
+/// Returns its id.
+u32 add_fault(const Adapter& adapter, const hw::Fault& fault);
 /// All or none.
 void set_faults(const Site& site, std::span<const hw::Fault> faults);
 void start_capture(const std::string& control, const std::string& file);

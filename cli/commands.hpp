@@ -15,7 +15,12 @@ void describe_serve(Command program);
 void describe_why(Command program);
 void describe_status(Command program);
 void describe_top(Command program);
+void describe_report(Command program);
+
+// Changing adapters.
 void describe_fault(Command program);
+void describe_scenario(Command program);
+void describe_link(Command program);
 
 // Changing a running server.
 void describe_capture(Command program);

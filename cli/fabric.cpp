@@ -11,6 +11,7 @@
 #include "process/common/fabric.hpp"
 #include "process/hub/start.hpp"
 #include "program.hpp"
+#include "topology_text.hpp"
 
 namespace nohca::cli {
 namespace {
@@ -49,7 +50,10 @@ void add_to(const char* variable, const std::string& item, bool first = false) {
                1);
 }
 
-void prepare_environment(const fs::path& program, const std::string& fabric) {
+void prepare_environment(const fs::path& program, const std::string& fabric,
+                         const process::Topology& topology) {
+    if (topology.count != 0 || fabric != current_fabric())
+        setenv(process::devices_variable, topology_text(topology).c_str(), 1);
     const fs::path libraries = library_folder(program);
     add_to("LD_PRELOAD", libraries / NOHCA_RUN_LIBRARY);
     // libibverbs adds the suffix of its private ABI.
@@ -60,11 +64,12 @@ void prepare_environment(const fs::path& program, const std::string& fabric) {
     setenv(process::program_variable, program.c_str(), 1);
 }
 
-void reach_fabric(const fs::path& program, const std::string& fabric) {
-    if (process::hold_hub(fabric, getpid()))
+void reach_fabric(const fs::path& program, const std::string& fabric,
+                  const process::Topology& topology) {
+    if (process::hold_hub(fabric, getpid(), topology))
         return;
     // A process of its own, so that it does not go by the command's name.
-    const Finished starter = run_program({program, "hub", fabric});
+    const Finished starter = run_program({program, "hub", fabric, topology_text(topology)});
     if (!starter.succeeded) {
         std::fputs(starter.errors.c_str(), stderr);
         std::exit(EXIT_FAILURE);
@@ -79,13 +84,14 @@ void enter_fabric(const std::string& fabric, const Run& run, const Typed& captur
     // Registering memory needs it.
     os::check(madvise(nullptr, 0, MADV_POPULATE_READ),
               "nohca run needs MADV_POPULATE_READ, of Linux 5.14");
-    reach_fabric(program, fabric);
+    const process::Topology topology = parse_topology(run.devices);
+    reach_fabric(program, fabric, topology);
     const std::string control = fabric + process::control_socket;
     if (!run.faults.empty())
         set_faults(look_at_server(control), run.faults);
     if (capture)
         start_capture(control, *capture);
-    prepare_environment(program, fabric);
+    prepare_environment(program, fabric, topology);
     if (run.checks)
         setenv("NOHCA_CHECK", "1", 1);
 }

@@ -15,6 +15,7 @@ struct Run {
     std::vector<std::string> command;
     std::vector<hw::Fault> faults;
     bool checks = false;
+    std::vector<std::string> devices; ///< for parse_topology
 };
 
 /// The fabric has a hub for as long as this process lives, and its children will be on it.

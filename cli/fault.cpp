@@ -28,7 +28,7 @@ constexpr const char* faults_help = R"(Faults:
   fatal [N]            fail the device at the Nth send request (default: at once)
   shuffle [TIME]       be as late and as strict as a card may be (default: by up to 2ms)
   slow-paging [TIME]   make each page fault of an on-demand region slower (default: by 10ms)
-Packets are RoCE packets, on their way in and on their way out.)";
+Packets are RoCE packets, on their way in and on their way out unless --direction says otherwise.)";
 
 struct FaultCommand {
     Selection selection;
@@ -125,6 +125,11 @@ void describe_clear(Command command) {
 }
 
 } // namespace
+
+u32 add_fault(const Adapter& adapter, const hw::Fault& fault) {
+    require_room({{adapter}}, 1);
+    return change(adapter, hw::SetFault{.fault = fault});
+}
 
 void set_faults(const Site& site, std::span<const hw::Fault> faults) {
     require_room(site, faults.size());

@@ -15,7 +15,7 @@ namespace {
 using enum hw::FaultKind;
 using values::folded;
 
-constexpr u64 default_seed = 1;
+constexpr std::array way_names{"both", "in", "out"};
 
 hw::FaultKind parse_kind(const std::string& text) {
     const auto names = std::span(words::fault_names).subspan(1);
@@ -39,6 +39,13 @@ hw::CompletionStatus parse_status(const std::string& text) {
                     text, raw(hw::last_status)));
 }
 
+hw::Way parse_way(const std::string& text) {
+    const auto* found = std::ranges::find(way_names, folded(text));
+    if (found == way_names.end())
+        throw std::invalid_argument(fmt::format("--direction: '{}' is not in, out or both", text));
+    return hw::Way(found - way_names.begin());
+}
+
 bool has_odds(hw::FaultKind kind) {
     return (kind >= loss && kind <= corruption) || kind == ack_loss;
 }
@@ -59,6 +66,9 @@ void refuse_strangers(hw::FaultKind kind, const FaultArguments& arguments) {
     only_if(has_status(kind), arguments.status, "--status");
     only_if(has_seed(kind), arguments.seed, "--seed");
     only_if(hw::counts_events(kind), arguments.process, "--process");
+    only_if(hw::strikes_packets(kind), arguments.direction, "--direction");
+    only_if(hw::strikes_packets(kind) && !(kind == partition && arguments.value), arguments.peer,
+            kind == partition ? "--peer beside its address" : "--peer");
 }
 
 } // namespace
@@ -71,7 +81,7 @@ hw::QpNum parse_qp(const std::string& text) {
     return hw::QpNum(values::parse_number("--qp", text, 1, raw(hw::QpNum::multicast) - 1));
 }
 
-hw::Fault parse_fault(const FaultArguments& arguments) {
+hw::Fault parse_fault(const FaultArguments& arguments, u64 default_seed) {
     hw::Fault fault{.kind = parse_kind(arguments.kind), .seed = default_seed};
     refuse_strangers(fault.kind, arguments);
     const std::string name = words::name_of(fault.kind);
@@ -122,6 +132,13 @@ hw::Fault parse_fault(const FaultArguments& arguments) {
     default:
         fault.amount = value ? values::parse_number(name, *value, 1) : 0;
     }
+    if (arguments.peer)
+        fault.peer = values::parse_address("--peer", *arguments.peer);
+    if (arguments.direction)
+        fault.way = parse_way(*arguments.direction);
+    if (fault.kind == corruption && fault.way == hw::Way::out)
+        throw std::invalid_argument(
+            "corrupt strikes only packets that come in: set it at the peer");
     if (arguments.qp)
         fault.qp = parse_qp(*arguments.qp);
     if (arguments.process)
@@ -136,6 +153,8 @@ void FaultArguments::describe(Command command) {
     command.option("FAULT", "", kind, "One of those below").required();
     command.option("VALUE", "", value, "What that fault takes");
     command.option("--qp", "N", qp, "Aim it at this QP (default: at all)");
+    command.option("--peer", "ADDRESS", peer, "For packets: only those from and to this peer");
+    command.option("--direction", "in|out", direction, "For packets: only one way");
     command.option("--process", "N", process,
                    "Under nohca run: count only in the Nth process that opens the device");
     command.option("--seed", "N", seed,
@@ -147,10 +166,10 @@ void FaultArguments::describe(Command command) {
                    "GENERAL_ERR and RETRY_EXC_ERR)");
 }
 
-hw::Fault parse_fault_line(const std::string& line) {
+hw::Fault parse_fault_line(const std::string& line, u64 default_seed) {
     FaultArguments arguments;
     parse_words(line, [&](Command command) { arguments.describe(command); });
-    return parse_fault(arguments);
+    return parse_fault(arguments, default_seed);
 }
 
 std::string fault_text(const hw::Fault& fault) {
@@ -167,7 +186,7 @@ std::string fault_text(const hw::Fault& fault) {
         add({values::time_text(fault.amount)});
     else if (fault.kind == rate)
         add({values::rate_text(fault.amount)});
-    else if (fault.peer != hw::Gid{})
+    else if (fault.kind == partition && fault.peer != hw::Gid{})
         add({values::address_text(fault.peer)});
     else if (fault.amount != 0)
         add({std::to_string(fault.amount)});
@@ -178,6 +197,10 @@ std::string fault_text(const hw::Fault& fault) {
         add({"--status", words::name_of(fault.status)});
     if (fault.qp != hw::QpNum::none)
         add({"--qp", std::to_string(raw(fault.qp.get()))});
+    if (fault.kind != partition && fault.peer != hw::Gid{})
+        add({"--peer", values::address_text(fault.peer)});
+    if (fault.way != hw::Way::both)
+        add({"--direction", way_names.at(raw(fault.way))});
     if (fault.process != 0)
         add({"--process", std::to_string(fault.process)});
     if (has_seed(fault.kind))

@@ -15,15 +15,17 @@ struct FaultArguments {
     Typed value;
     Typed qp;
     Typed process;
+    Typed peer;
+    Typed direction;
     Typed odds;
     Typed hold;
     Typed status;
     Typed seed;
 };
 
-hw::Fault parse_fault(const FaultArguments& arguments);
+hw::Fault parse_fault(const FaultArguments& arguments, u64 default_seed = 1);
 /// The same for all of them in one text.
-hw::Fault parse_fault_line(const std::string& line);
+hw::Fault parse_fault_line(const std::string& line, u64 default_seed = 1);
 /// The arguments that would set it again.
 std::string fault_text(const hw::Fault& fault);
 /// The same, with its id and its hits.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The JSON forms of snapshots, faults and incidents.
+// The JSON forms of snapshots, faults, incidents and scenarios.
 #include "json.hpp"
 
 #include <nlohmann/json.hpp>
@@ -103,6 +103,9 @@ Json json_of(const AdapterSnapshot& adapter) {
             {"mac_is_duplicate", adapter.mac_is_duplicate},
             {"state", adapter.state},
             {"link_up", adapter.link_up},
+            {"speed_mbps", unless(!adapter.answers, adapter.rate.mbps.get())},
+            {"lanes", unless(!adapter.answers, adapter.rate.lanes)},
+            {"speed_is_enforced", adapter.rate.enforced != 0},
             {"counters", counters},
             {"faults", list_of(adapter.faults)},
             {"qps", list_of(adapter.qps)}};
@@ -123,6 +126,23 @@ void print_json(const std::vector<Found<hw::Fault>>& faults) {
     Json list = Json::array();
     for (const auto& [adapter, fault] : faults)
         list.emplace_back(json_of(fault))["adapter"] = adapter;
+    print(list);
+}
+
+void print_json(const Scenario& scenario) {
+    const auto if_given = [](const auto& value) { return value ? Json(*value) : Json(); };
+    Json list = Json::array();
+    for (const Scenario::Step& step : scenario.steps()) {
+        const Event& event = scenario.events[step.event];
+        list.push_back({{"at_ns", step.at},
+                        {"event", step.event},
+                        {"begins", step.begins},
+                        {"line", event.line},
+                        {"guest", if_given(event.guest)},
+                        {"rail", if_given(event.rail)},
+                        {"adapter", if_given(event.adapter)},
+                        {"fault", event.fault ? Json(fault_text(*event.fault)) : Json()}});
+    }
     print(list);
 }
 

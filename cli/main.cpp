@@ -18,7 +18,10 @@ void describe(cli::Command program) {
     cli::describe_why(program);
     cli::describe_status(program);
     cli::describe_top(program);
+    cli::describe_report(program);
     cli::describe_fault(program);
+    cli::describe_scenario(program);
+    cli::describe_link(program);
     cli::describe_capture(program);
     cli::describe_add(program);
     cli::describe_remove(program);

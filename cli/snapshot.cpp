@@ -12,7 +12,9 @@ AdapterSnapshot read(const Adapter& adapter) {
                           adapter.state_text(), adapter.mac_is_duplicate, adapter.call != nullptr};
     if (!taken.answers)
         return taken;
-    taken.link_up = adapter.ask(hw::QueryPort{}).link_up != 0;
+    const hw::PortInfo port = adapter.ask(hw::QueryPort{});
+    taken.link_up = port.link_up != 0;
+    taken.rate = port.rate();
     constexpr u32 at_once = std::tuple_size_v<decltype(hw::CounterValues::values)>;
     for (u32 first = 0; first < hw::counter_count; first += at_once)
         std::copy_n(adapter.ask(hw::QueryCounters{.first = first}).values.begin(),
@@ -30,6 +32,7 @@ AdapterSnapshot read(const Adapter& adapter) {
 
 Snapshot::Snapshot(const Selection& selection) {
     Site site = look_at(selection);
+    is_of_server = site.is_server;
     time = adapter::Clock::read();
     for (const Adapter& each : site.adapters)
         adapters.push_back(read(each));

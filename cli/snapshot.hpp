@@ -18,6 +18,7 @@ struct AdapterSnapshot {
     bool mac_is_duplicate;
     bool answers; ///< without that, the rest is empty
     bool link_up;
+    hw::LinkRate rate;
     std::array<u64, hw::counter_count> counters;
     std::vector<hw::Fault> faults;
     std::vector<hw::QpSummary> qps;
@@ -26,11 +27,17 @@ struct AdapterSnapshot {
 struct Snapshot {
     explicit Snapshot(const Selection& selection);
 
+    bool is_of_server;
     u64 time; ///< nanoseconds, monotonic
     std::vector<AdapterSnapshot> adapters;
     std::vector<control::UplinkEntry> uplinks;
     control::CaptureState capture;
 };
+
+/// A total that has shrunk belongs to something that was reset.
+constexpr u64 growth(u64 before, u64 now) {
+    return now - (before <= now ? before : 0);
+}
 
 struct UplinkCounter {
     const char* name;
@@ -49,6 +56,7 @@ inline constexpr auto uplink_counters = [] {
         {"dropped_stuck", &Counters::dropped_stuck},
         {"dropped_flood", &Counters::dropped_flood},
         {"dropped_size", &Counters::dropped_size},
+        {"ecn_marked", &Counters::ecn_marked},
     });
 }();
 

@@ -38,8 +38,6 @@ public:
     const std::string& text() const { return text_; }
 
 private:
-    /// A total that has shrunk belongs to something that was reset.
-    static u64 growth(u64 before, u64 now) { return now - (before <= now ? before : 0); }
     std::string rate(u64 grown) const {
         return values::rounded(static_cast<double>(grown) / seconds_);
     }

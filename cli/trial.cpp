@@ -14,16 +14,13 @@
 #include "adapter/os/file.hpp"
 #include "adapter/values.hpp"
 #include "adapters.hpp"
+#include "companion.hpp"
 #include "process/common/fabric.hpp"
 #include "process/common/mapping.hpp"
 #include "process/hub/start.hpp"
 
 namespace nohca::cli {
 namespace {
-
-int shell_status(int status) {
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
 
 /// The children of those that die become this process's own.
 void kill_descendants() {
@@ -38,11 +35,13 @@ void kill_descendants() {
 void ask_fabric(const std::string& fabric, Outcome& outcome) {
     const Site site = look_at_server(fabric + process::control_socket);
     outcome.processes = site.processes;
-    for (hw::Incident incident{};
-         (incident = site.adapters.at(0).ask(hw::QueryIncident{.after = incident.sequence})).kind !=
-         hw::IncidentKind::none;)
-        outcome.has_failed_request |= incident.kind == hw::IncidentKind::request_failed &&
-                                      incident.finding.cause == hw::Cause::injected;
+    for (const Adapter& adapter : site.adapters) {
+        for (hw::Incident incident{};
+             (incident = adapter.ask(hw::QueryIncident{.after = incident.sequence})).kind !=
+             hw::IncidentKind::none;)
+            outcome.has_failed_request |= incident.kind == hw::IncidentKind::request_failed &&
+                                          incident.finding.cause == hw::Cause::injected;
+    }
 }
 
 /// Returns the signal that has interrupted it, or 0.

@@ -32,6 +32,8 @@ std::string quoted_for_shell(const std::string& word) {
 std::string line_for(const Run& run) {
     std::string line =
         quoted_for_shell(program_invocation_name) + (run.checks ? " run --check" : " run");
+    for (const std::string& device : run.devices)
+        line += " --device " + quoted_for_shell(device);
     for (const hw::Fault& fault : run.faults)
         line += " --fault " + quoted_for_shell(fault_text(fault));
     line += " --";

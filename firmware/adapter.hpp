@@ -25,8 +25,18 @@ struct Adapter : Diversions, Resources {
     void set_link(Port::Link link) {
         const bool before = port.link_up();
         port.set_link(link);
-        if (port.link_up() != before)
-            events.raise(port_event, hw::EventType::port_changed);
+        if (port.link_up() == before)
+            return;
+        counters.add(Counter::link_downs, before ? 1 : 0);
+        events.raise(port_event, hw::EventType::port_changed);
+    }
+
+    CommandResult<> set_rate(const hw::LinkRate& rate, Heap heap) {
+        if (rate.enforced != 0)
+            NOHCA_TRY(packet_faults.prepare(heap));
+        port.rate = rate;
+        faults.enforce_rate(rate.enforced != 0 ? u64{rate.mbps} * 1'000'000 : 0);
+        return {};
     }
 
     Time next_alarm() const {

@@ -79,7 +79,7 @@ CommandResult<> run(Adapter& adapter, const hw::CreateEq& command, Heap heap) {
 }
 
 CommandResult<hw::PortInfo> run(Adapter& adapter, const hw::QueryPort&) {
-    return hw::PortInfo{.speed_mbps = limits::speed_mbps, .link_up = adapter.port.link_up()};
+    return hw::PortInfo::of(adapter.port.rate, adapter.port.link_up());
 }
 
 CommandResult<> run(Adapter& adapter, const hw::SetPort& command) {
@@ -464,7 +464,7 @@ void execute(Adapter& adapter, Heap heap, const hw::Request& request, hw::Answer
                CreateSrq, DestroySrq, ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp,
                QueryQp, AttachMulticast, DetachMulticast, CreateRule, DestroyRule, SpreadQp,
                StripVlan, SetCreator, QueryIncident, ReportIncident, ListQp, SetFault, ClearFault,
-               QueryFault>(adapter, heap, request, answer);
+               QueryFault, SetLinkRate>(adapter, heap, request, answer);
 }
 
 u64 Adapter::counter(Counter which) const {

@@ -88,7 +88,11 @@ void Device::start() {
     adapter_ = heap.create<Adapter>(board_, identity_, link_up_, page_shift,
                                     hw::DmaAddress{control_block_})
                    .value_or(nullptr);
-    if (!adapter_ || !adapter_->contexts.add_as(heap, raw(hw::ContextNum::kernel)))
+    if (!adapter_)
+        return;
+    adapter_->port.rate = link_rate_;
+    if (!adapter_->contexts.add_as(heap, raw(hw::ContextNum::kernel)) ||
+        !adapter_->set_rate(link_rate_, heap))
         return;
 
     adapter_->qps.continue_from(next_qp_);
@@ -103,6 +107,7 @@ void Device::reset() {
         return;
     // See Identity::entropy.
     next_qp_ = adapter_->qps.next_number();
+    link_rate_ = adapter_->port.rate;
     Heap::destroy(board_, std::exchange(adapter_, nullptr));
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <nohca/hw/counters.hpp>
+#include <nohca/hw/link_rate.hpp>
 #include <nohca/hw/mailbox.hpp>
 #include <nohca/hw/registers.hpp>
 #include <nohca/hw/work.hpp>
@@ -138,6 +139,7 @@ private:
     Time heartbeat_due_ = never;
     Watch watch_{200 * microsecond};
     bool link_up_ = true;
+    hw::LinkRate link_rate_ = hw::default_link_rate; ///< as of the last reset
 };
 
 } // namespace nohca::firmware

@@ -69,4 +69,12 @@ CommandResult<hw::Fault> run(Adapter& adapter, const hw::QueryFault& command) {
     return adapter.faults.next(command.after);
 }
 
+CommandResult<> run(Adapter& adapter, const hw::SetLinkRate& command, Heap heap) {
+    if (!command.rate.is_valid())
+        return bad_argument(hw::Detail::attribute);
+    NOHCA_TRY(adapter.set_rate(command.rate, heap));
+    adapter.events.raise(adapter.port_event, hw::EventType::port_changed);
+    return {};
+}
+
 } // namespace nohca::firmware

@@ -17,5 +17,6 @@ CommandResult<hw::QpSummary> run(Adapter& adapter, const hw::ListQp& command);
 CommandResult<le32> run(Adapter& adapter, const hw::SetFault& command, Heap heap);
 CommandResult<> run(Adapter& adapter, const hw::ClearFault& command);
 CommandResult<hw::Fault> run(Adapter& adapter, const hw::QueryFault& command);
+CommandResult<> run(Adapter& adapter, const hw::SetLinkRate& command, Heap heap);
 
 } // namespace nohca::firmware

@@ -15,6 +15,8 @@ namespace {
 }
 
 [[gnu::cold, gnu::noinline]] void drop_for_no_qp(Adapter& adapter, const Burst& burst) {
+    if (burst.service == Service::cnp)
+        return adapter.counters.add(Counter::rp_cnp_ignored);
     adapter.counters.add(Counter::rx_misaddressed, burst.packets);
     drop(adapter, burst, adapter.destroyed_qps.explain(burst.destination_qp, adapter.board.now()));
 }

@@ -3,6 +3,7 @@
 #include "adapter.hpp"
 #include "dispatch.hpp"
 #include "wire/aeth.hpp"
+#include "wire/ecn.hpp"
 
 namespace nohca::firmware {
 
@@ -13,8 +14,8 @@ namespace {
 constexpr u32 packets_per_run = 64;
 /// A sender is held back once its packets would wait this long at a rate limit.
 constexpr Time outgoing_backlog = millisecond;
-/// A peer cannot be held back, so its packets are dropped as at a switch.
-constexpr Time incoming_backlog = 50 * millisecond;
+/// A peer cannot be held back, so its packets are marked, and at last dropped, as at a switch.
+constexpr Time incoming_backlog = ecn::full_delay;
 constexpr Time retry_delay = 100 * microsecond;
 
 /// The end of a frame, from its PSN on. The ICRC covers every bit of it.
@@ -26,7 +27,7 @@ Bytes covered_part(Bytes frame, const Route& route) {
 
 bool is_ack(const Burst& burst) {
     return burst.operation == Operation::atomic_acknowledge ||
-           (burst.operation == Operation::acknowledge &&
+           (burst.operation == Operation::acknowledge && burst.service != Service::cnp &&
             aeth::kind_of(burst.syndrome) == aeth::Kind::ack);
 }
 
@@ -54,7 +55,11 @@ bool PacketFaults::aims_at(const hw::Fault& fault, const Burst& burst, Direction
         return false;
     if (fault.kind == FaultKind::ack_loss && !is_ack(burst))
         return false;
-    if (fault.kind == FaultKind::partition && fault.peer != hw::Gid{} &&
+    // One to this very adapter goes both ways.
+    const hw::Way way = direction == Direction::in ? hw::Way::in : hw::Way::out;
+    if (fault.way != hw::Way::both && fault.way != way && !route.loopback)
+        return false;
+    if (fault.peer != hw::Gid{} &&
         fault.peer != (direction == Direction::in ? route.source : route.destination))
         return false;
     const bool sends = (direction == Direction::out || route.loopback) && fault.qp == route.sender;
@@ -95,7 +100,9 @@ u32 PacketFaults::take(const Burst& burst, Direction direction) {
         }
         slot->due = adapter_.board.now();
         slot->direction = direction;
+        slot->is_behind_limit = false;
         slot->sender = burst.route->sender;
+        slot->receiver = burst.destination_qp;
         slot->size = writer.next_size();
         writer.write(std::span(slot->frame).first(slot->size));
         impair(*slot, burst);
@@ -127,9 +134,11 @@ void PacketFaults::impair(Slot& slot, const Burst& burst) {
         }
         case FaultKind::rate: {
             Time& free_at = entry.free_at[raw(slot.direction)];
-            if (slot.direction == Direction::in && free_at > now + incoming_backlog)
+            if (slot.direction == Direction::in && free_at > now + incoming_backlog &&
+                waits_for(slot.receiver))
                 return lose(burst, slot.direction, entry.finding());
             free_at = std::max(free_at, now) + slot.size * 8000 * millisecond / entry.fault.amount;
+            slot.is_behind_limit |= slot.direction == Direction::in;
             slot.due = std::max(slot.due, free_at);
             break;
         }
@@ -142,7 +151,9 @@ void PacketFaults::impair(Slot& slot, const Burst& burst) {
     if (Slot* copy = twice ? free_.front() : nullptr) {
         copy->due = slot.due;
         copy->direction = slot.direction;
+        copy->is_behind_limit = slot.is_behind_limit;
         copy->sender = slot.sender;
+        copy->receiver = slot.receiver;
         copy->size = slot.size;
         __builtin_memcpy(copy->frame.data(), slot.frame.data(), slot.size);
         queue(*copy);
@@ -159,7 +170,17 @@ void PacketFaults::lose(const Burst& burst, Direction direction, const hw::Findi
         dispatch::drop(adapter_, burst, finding);
 }
 
+/// A full queue still takes a packet for a QP that has none in it. Otherwise those who came first
+/// could keep a newcomer out for all of its retries.
+bool PacketFaults::waits_for(hw::QpNum receiver) {
+    Slot* slot = waiting_.back();
+    while (slot && !(slot->is_behind_limit && slot->receiver == receiver))
+        slot = waiting_.before(*slot);
+    return slot != nullptr;
+}
+
 void PacketFaults::queue(Slot& slot) {
+    behind_limit_ += slot.is_behind_limit ? 1 : 0;
     Slot* place = waiting_.back();
     while (place && place->due > slot.due)
         place = waiting_.before(*place);
@@ -168,6 +189,20 @@ void PacketFaults::queue(Slot& slot) {
     else
         waiting_.push_front(slot);
     deadline_ = std::min(deadline_, slot.due);
+}
+
+/// A packet is marked as it leaves, by what is behind it, so that the news is not as old as the
+/// queue.
+void PacketFaults::leave_limit(Slot& slot, Time now) {
+    Time backlog = 0;
+    for (const Faults::Entry& entry : adapter_.faults.all()) {
+        const Time free_at = entry.free_at[raw(Direction::in)];
+        backlog = std::max(backlog, free_at - std::min(free_at, now));
+    }
+    // At a high rate, the slots run out before the time does.
+    const Time by_slots = incoming_backlog / slot_count * --behind_limit_;
+    if (ecn::should_mark(std::max(backlog, by_slots), incoming_backlog, marks_))
+        ecn::mark(std::span(slot.frame).first(slot.size));
 }
 
 /// False if the board has no room for it yet.
@@ -197,6 +232,8 @@ void PacketFaults::run(Budget& budget) {
         Slot* slot = waiting_.front();
         if (!slot || slot->due > now)
             break;
+        if (std::exchange(slot->is_behind_limit, false))
+            leave_limit(*slot, now);
         if (!pass_on(*slot, budget)) {
             not_before = now + retry_delay;
             break;

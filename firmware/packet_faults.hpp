@@ -36,25 +36,32 @@ private:
     struct Slot : Link<Slot> {
         Time due;
         Direction direction;
-        hw::QpNum sender; ///< on the way out
+        bool is_behind_limit; ///< it is an arrival that waits for a rate limit
+        hw::QpNum sender;     ///< on the way out
+        hw::QpNum receiver;
         u32 size;
         std::array<std::byte, hw::bytes_in(hw::Mtu::bytes_4096) + roce::max_overhead> frame;
     };
 
     /// Twice what one QP has in flight at the largest MTU.
-    using Slots = std::array<Slot, 512>;
+    static constexpr u32 slot_count = 512;
+    using Slots = std::array<Slot, slot_count>;
 
     static bool aims_at(const hw::Fault& fault, const Burst& burst, Direction direction);
     bool must_wait(const Burst& burst);
     void impair(Slot& slot, const Burst& burst);
     void lose(const Burst& burst, Direction direction, const hw::Finding& finding);
+    bool waits_for(hw::QpNum receiver);
     void queue(Slot& slot);
+    void leave_limit(Slot& slot, Time now);
     bool pass_on(const Slot& slot, Budget& budget);
 
     Adapter& adapter_;
     Slots* slots_ = nullptr;
     List<Slot> free_;
     List<Slot> waiting_; ///< earliest first
+    u32 behind_limit_ = 0;
+    SplitMix marks_{};
     Time resume_at_ = never;
     Time deadline_ = never;
 };

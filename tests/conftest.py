@@ -17,7 +17,9 @@ def pytest_collection_finish(session):
     for item in session.items:
         marker = item.get_closest_marker("group")
         name = marker.args[0] if marker and marker.args else item.nodeid.partition("::")[0]
-        group = groups.setdefault(name, {"name": name, "tests": [], "kernels": []})
+        needs_tools = item.get_closest_marker("tools") is not None
+        name += " with tools" * needs_tools
+        group = groups.setdefault(name, {"name": name, "tests": [], "kernels": [], "needs_tools": needs_tools})
         group["tests"].append(item.nodeid)
         group["kernels"] = sorted({*group["kernels"], *(marker.kwargs.get("kernels", []) if marker else [])})
     plan.write_text(json.dumps(list(groups.values()), indent=1))

@@ -13,7 +13,7 @@
 namespace nohca::control {
 
 /// Both ends are the same program on one machine, so structures travel as they are.
-inline constexpr u32 version = 2;
+inline constexpr u32 version = 3;
 /// With this many adapters, an overview still fits into one packet.
 inline constexpr size_t max_adapters = 512;
 inline constexpr size_t max_reply = size_t{192} * 1024;
@@ -66,6 +66,7 @@ struct Overview {
     u32 adapters;
     u32 uplinks;
     u32 processes; ///< on a fabric of `nohca run`: how many have opened the device
+    bool is_fabric;
     CaptureState capture;
 };
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "firmware/wire/ecn.hpp"
 #include "firmware/wire/roce.hpp"
 #include "switch.hpp"
 
@@ -83,6 +84,7 @@ u32 StagedPort::stage(Port& sender, const Burst& burst, Observer* observer) {
         if (frame->empty())
             return writer.written() + 1;
         writer.write(*frame);
+        mark_if_congested(*frame);
         if (observer)
             observer->observe(*frame);
         bytes += frame->size();
@@ -92,8 +94,10 @@ u32 StagedPort::stage(Port& sender, const Burst& burst, Observer* observer) {
 
 bool StagedPort::stage(Port& sender, ConstBytes frame) {
     const std::optional<Bytes> slot = admit(sender, frame.size(), Kind::data);
-    if (slot && !slot->empty())
+    if (slot && !slot->empty()) {
         std::ranges::copy(frame, slot->begin());
+        mark_if_congested(*slot);
+    }
     return slot.has_value();
 }
 
@@ -146,6 +150,16 @@ std::optional<Bytes> StagedPort::claim(const Port& sender, u32 length, Kind kind
         progress_ = fabric_.now();
     const auto slot = outgoing_.claim(length, sender.number(), fabric_.now(), kind);
     return slot ? std::optional(slot->frame) : std::nullopt;
+}
+
+/// By how long frames wait, and not by their bytes: a sender that is quicker than a fast wire
+/// always fills the ring, and is held back without loss.
+void StagedPort::mark_if_congested(Bytes frame) {
+    namespace ecn = firmware::ecn;
+    const auto oldest = outgoing_.oldest();
+    if (oldest && ecn::should_mark(oldest->age(fabric_.now()), ecn::full_delay, marks_) &&
+        ecn::mark(frame))
+        ++counters_.ecn_marked;
 }
 
 bool StagedPort::stuck() const {

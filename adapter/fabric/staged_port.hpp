@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include <nohca/base/random.hpp>
+
 #include "firmware/wire/staging_ring.hpp"
 #include "port.hpp"
 
@@ -35,6 +37,7 @@ public:
         u64 dropped_stuck;
         u64 dropped_flood; ///< flooding waits for no port
         u64 dropped_size;
+        u64 ecn_marked;
     };
 
     StagedPort(Switch& fabric, const Shape& shape);
@@ -75,6 +78,7 @@ private:
     void stage_flooded(const Port& sender, ConstBytes frame);
     std::optional<Bytes> admit(Port& sender, u32 length, Kind kind);
     std::optional<Bytes> claim(const Port& sender, u32 length, Kind kind);
+    void mark_if_congested(Bytes frame);
     bool stuck() const;
     bool has_room_to_grant() const;
     void grant_turns();
@@ -102,6 +106,7 @@ private:
     std::vector<u32> held_;     ///< incoming frames, by the port that they are bound for
     std::vector<bool> blocked_; ///< likewise: the ports that refused one in this pass
     bool resumed_ = false;
+    SplitMix marks_{};
     Counters counters_{};
 };
 

@@ -15,13 +15,18 @@ start_target() {
 open_port() {
 	modprobe "nvmet-$transport" "$@"
 	undo modprobe -r "nvmet-$transport"
-	port=$nvmet/ports/1
-	mkdir $port
-	undo rmdir $port
-	echo "$transport" >$port/addr_trtype
-	echo ipv4 >$port/addr_adrfam
-	echo "${server_address:?}" >$port/addr_traddr
-	echo 4420 >$port/addr_trsvcid
+	add_port 1 "${server_address:?}"
+}
+
+# Makes port number $1, at the address $2. Sets $port.
+add_port() {
+	port=$nvmet/ports/$1
+	mkdir "$port"
+	undo rmdir "$port"
+	echo "$transport" >"$port/addr_trtype"
+	echo ipv4 >"$port/addr_adrfam"
+	echo "$2" >"$port/addr_traddr"
+	echo 4420 >"$port/addr_trsvcid"
 }
 
 # Makes the subsystem disk$1 of the device $2. Its identity is fixed, so that a host knows it again
@@ -35,7 +40,12 @@ export_disk() {
 	echo "00000000-0000-4000-8000-00000000010$1" >"$subsystem/namespaces/1/device_uuid"
 	echo "$2" >"$subsystem/namespaces/1/device_path"
 	echo 1 >"$subsystem/namespaces/1/enable"
-	ln -s "$subsystem" "$port/subsystems/"
+	offer_disk "$1"
+}
+
+# On the latest port.
+offer_disk() {
+	ln -s "$nvmet/subsystems/$nqn:disk$1" "$port/subsystems/"
 	undo rm "$port/subsystems/$nqn:disk$1"
 }
 

@@ -11,7 +11,24 @@ fail() {
 	exit 1
 }
 
-[ "${LAB_GUESTS:-}" = 2 ] || fail "needs two guests: scripts/lab run -- $0"
+# A recipe that can use more guests sets most_guests before it reads this file.
+if [ "${LAB_GUESTS:-0}" -lt 2 ] || [ "$LAB_GUESTS" -gt "${most_guests:-2}" ]; then
+	fail "needs two guests: scripts/lab run -- $0"
+fi
+
+require_two_rails() {
+	[ "$LAB_PORTS" -ge 2 ] || fail "needs two rails: scripts/lab run --ports 2 -- $0"
+}
+
+# Of guest $1 on rail $2.
+address_of() {
+	getent ahostsv4 "guest$1-rail$2" | { read -r address _ && echo "$address"; }
+}
+
+# The RDMA device on rail $1.
+device_on() {
+	rdma link | sed -n "s|^link \(.*\)/1 .* netdev eth$1 *\$|\1|p"
+}
 
 # Notes a command for the end of the recipe. The last one noted runs first.
 undo() {
@@ -57,9 +74,9 @@ require_count() {
 	esac
 }
 
-# Runs the first function in guest 1, then the second in guest 2, then any third in guest 1.
+# Runs the first function in the servers, then the second in guest 2, then any third in the servers.
 take_turns() {
-	if [ "$LAB_INDEX" = 1 ]; then
+	if [ "$LAB_INDEX" != 2 ]; then
 		"$1"
 		lab-barrier
 		lab-barrier

@@ -32,6 +32,5 @@ inline constexpr u32 packet_bytes = 4096;
 inline constexpr u8 ack_delay = 10;
 
 inline constexpr u64 firmware_version = u64{0} << 32 | 1 << 16 | 0;
-inline constexpr u32 speed_mbps = 200'000;
 
 } // namespace nohca::firmware::limits

@@ -14,7 +14,9 @@ bool Faults::Entry::strikes() {
 
 CommandResult<> Faults::check(const hw::Fault& fault) {
     bool good = fault.odds <= hw::certain && fault.qp.get() < hw::QpNum::multicast &&
-                (fault.process == 0 || hw::counts_events(fault.kind));
+                (fault.process == 0 || hw::counts_events(fault.kind)) &&
+                fault.way <= hw::Way::out &&
+                (fault.way == hw::Way::both || hw::strikes_packets(fault.kind));
     switch (fault.kind) {
     case FaultKind::delay:
     case FaultKind::reordering:
@@ -51,7 +53,8 @@ CommandResult<> Faults::check(const hw::Fault& fault) {
 }
 
 CommandResult<u32> Faults::add(const hw::Fault& fault) {
-    if (count_ == entries_.size())
+    if (std::ranges::count_if(all(), [](const Entry& each) { return each.fault.id != 0; }) ==
+        hw::max_faults)
         return refuse(hw::Status::no_resources, hw::Detail::object_limit);
     const bool at_once =
         fault.kind == FaultKind::link_down || (fault.kind == FaultKind::fatal && fault.amount == 0);
@@ -62,12 +65,18 @@ CommandResult<u32> Faults::add(const hw::Fault& fault) {
 }
 
 CommandResult<> Faults::clear(u32 id) {
-    const auto cleared = std::ranges::remove_if(
-        all(), [id](const Entry& entry) { return id == 0 || entry.fault.id == id; });
-    if (cleared.empty() && id != 0)
+    const u32 cleared = remove_if([id](const Entry& entry) {
+        return entry.fault.id != 0 && (id == 0 || entry.fault.id == id);
+    });
+    if (cleared == 0 && id != 0)
         return bad_argument(hw::Detail::no_such_object);
-    count_ -= static_cast<u32>(cleared.size());
     return {};
+}
+
+void Faults::enforce_rate(u64 bits_a_second) {
+    remove_if([](const Entry& entry) { return entry.fault.id == 0; });
+    if (bits_a_second != 0)
+        entries_[count_++] = {.fault = {.kind = FaultKind::rate, .amount = bits_a_second}};
 }
 
 hw::Fault Faults::next(u32 after) const {

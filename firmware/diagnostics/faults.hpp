@@ -34,6 +34,8 @@ public:
     CommandResult<u32> add(const hw::Fault& fault);
     CommandResult<> clear(u32 id);
     hw::Fault next(u32 after) const;
+    /// The link's own limit, or with 0 none. It is a fault whose id is 0, which no command names.
+    void enforce_rate(u64 bits_a_second);
 
     /// Counts one event, such as a WQE or a command, for each fault of this kind that aims at the
     /// QP or at none. Returns the fault that strikes now.
@@ -45,7 +47,14 @@ public:
     bool has_struck(hw::FaultKind kind) const;
 
 private:
-    std::array<Entry, hw::max_faults> entries_{};
+    template <class Predicate>
+    u32 remove_if(const Predicate& goes) {
+        const auto gone = static_cast<u32>(std::ranges::remove_if(all(), goes).size());
+        count_ -= gone;
+        return gone;
+    }
+
+    std::array<Entry, hw::max_faults + 1> entries_{};
     u32 count_ = 0;
     u32 last_id_ = 0;
 };

@@ -2,6 +2,8 @@
 // A QP at work: its turns, what arrives for it, and its failures.
 #include "qp.hpp"
 
+#include "firmware/wire/ecn.hpp"
+
 namespace nohca::firmware {
 
 using hw::QpState;
@@ -24,8 +26,9 @@ Qp::Qp(u32 assigned, Resources& adapter, const hw::CreateQp& command, Parts&& pa
     : Object(assigned), type(command.type), reliable(hw::is_reliable(type)),
       blocks_own_multicast(command.blocks_own_multicast != 0),
       has_tags(parts.srq && parts.srq->tags.exists()), shuffle(adapter, *this),
-      paging(adapter, *this), adapter_(adapter), pd_(parts.pd), send_cq_(parts.send_cq),
-      receive_cq_(parts.receive_cq), srq_(parts.srq), send_owner_(command.send_owner),
+      paging(adapter, *this), congestion(adapter, *this), adapter_(adapter), pd_(parts.pd),
+      send_cq_(parts.send_cq), receive_cq_(parts.receive_cq), srq_(parts.srq),
+      send_owner_(command.send_owner),
       recipient_{parts.pd, parts.srq, parts.receive_cq, command.receive_owner},
       memory_(std::move(parts.memory)), events_(assigned), destination_(&adapter.windows.to({})),
       service_(service_of(type)), completes_on_srq_(has_tags || type == hw::QpType::xrc_receive),
@@ -69,8 +72,9 @@ Progress Qp::run(Scratch& scratch, Budget& total) {
 
 Progress Qp::do_chores(Turn turn) {
     has_chores_ = false;
+    congestion.send_cnp(turn);
     const Progress progress = responder_.deliver_held(turn);
-    has_chores_ = paging.holds_report() || progress.worked;
+    has_chores_ |= paging.holds_report() || progress.worked;
     return progress;
 }
 
@@ -105,13 +109,21 @@ bool Qp::fall_asleep() {
     return !sends && !(flushing && responder_.grew());
 }
 
-void Qp::turn_away(const Burst& burst) const {
+u32 Qp::receive_unusual(const Burst& burst, bool from_peer) {
+    if (burst.service == Service::cnp) {
+        if (from_peer && receiving() && (reliable || type == hw::QpType::uc))
+            congestion.hear_cnp();
+        else
+            adapter_.counters.add(Counter::rp_cnp_ignored);
+        return 1;
+    }
     if (burst.service != service_)
         drop(burst, {.cause = Cause::wrong_service, .expected = raw(type)});
     else if (!receiving())
         drop(burst, {Cause::qp_not_ready, state()});
     else
         drop(burst, {.cause = Cause::wrong_address, .gids = {route_.source, route_.destination}});
+    return 0;
 }
 
 u32 Qp::receive(Turn turn, const Burst& burst) {
@@ -120,10 +132,8 @@ u32 Qp::receive(Turn turn, const Burst& burst) {
         service_ == Service::ud ||
         (route.source == route_.destination && route.destination == route_.source &&
          (route.vlan == route_.vlan || route_.loopback));
-    if (burst.service != service_ || !receiving() || !from_peer) [[unlikely]] {
-        turn_away(burst);
-        return 0;
-    }
+    if (burst.service != service_ || !receiving() || !from_peer) [[unlikely]]
+        return receive_unusual(burst, from_peer);
     if (state() == QpState::rtr && service_ != Service::ud && !std::exchange(established_, true))
         raise(hw::EventType::qp_established);
 
@@ -136,6 +146,8 @@ u32 Qp::receive(Turn turn, const Burst& burst) {
         taken = responder_.receive_reliable(turn, burst);
     else if (sending())
         taken = requester_.receive(turn, burst);
+    if (ecn::is_marked(route.traffic_class)) [[unlikely]]
+        congestion.see_marks(taken);
     if (reliable)
         adapter_.run_list.wake(*this);
     tally.received_bytes += burst.bytes_in(taken);

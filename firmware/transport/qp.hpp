@@ -2,6 +2,7 @@
 // A queue pair: its state and attributes, and what its two halves share.
 #pragma once
 
+#include "congestion.hpp"
 #include "firmware/ethernet/steering.hpp"
 #include "paging.hpp"
 #include "requester.hpp"
@@ -56,7 +57,7 @@ public:
     }
     /// Tells the host that posts need a wake-up again. False if one came first.
     bool fall_asleep();
-    /// Its next turn has to see to paging.
+    /// Its next turn has to see to paging, or to send a CNP.
     void note_chores() { has_chores_ = true; }
 
     // Arrivals
@@ -121,6 +122,7 @@ public:
     struct Tally {
         u64 sent_bytes;
         u64 received_bytes;
+        u64 transmitted_bytes;
         u32 retransmitted_packets;
         u32 rnr_naks_received;
         u32 rnr_naks_sent;
@@ -144,6 +146,7 @@ public:
 
     Shuffle shuffle;
     Paging paging;
+    Congestion congestion;
     ReceiveOffloads offloads{};
     bool has_joined_groups = false; ///< ever: only then does its end need a search of the groups
 
@@ -161,7 +164,8 @@ private:
     void assign(Flags<hw::QpField> fields, const hw::QpAttributes& wanted);
     void enter(Turn turn, hw::QpState next);
     void announce_receives_awake() const;
-    [[gnu::cold, gnu::noinline]] void turn_away(const Burst& burst) const;
+    /// For a CNP, or for what the QP does not take. Returns as `receive` does.
+    [[gnu::cold, gnu::noinline]] u32 receive_unusual(const Burst& burst, bool from_peer);
     bool complete(Cq& cq, const hw::Completion& completion, ConstBytes extra, bool solicited);
     /// These two return whether the QP goes on, and whether the CQ is to get the entry.
     [[gnu::cold, gnu::noinline]] bool lose_completion(const Cq& cq, const hw::Finding& overrun);

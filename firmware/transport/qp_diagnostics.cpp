@@ -99,7 +99,8 @@ hw::QpSummary Qp::summary() const {
             .retry_count = attributes_.retry_count,
             .retries_used = std::min(recovery.retries_used(), attributes_.retry_count),
             .rnr_retry = attributes_.rnr_retry,
-            .rnr_retries_used = std::min(recovery.rnr_retries_used(), attributes_.rnr_retry)};
+            .rnr_retries_used = std::min(recovery.rnr_retries_used(), attributes_.rnr_retry),
+            .transmitted_bytes = tally.transmitted_bytes};
 }
 
 } // namespace nohca::firmware

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Changing a QP's state and attributes on the host's command.
+#include "firmware/wire/ecn.hpp"
 #include "qp.hpp"
 
 namespace nohca::firmware {
@@ -64,6 +65,8 @@ CommandResult<> Qp::modify(Turn turn, Flags<QpField> fields, const hw::QpAttribu
         if (!route)
             return bad_argument(hw::Detail::source_gid);
         route_ = *route;
+        if ((route_.traffic_class & ecn::mask) == 0)
+            route_.traffic_class |= ecn::capable;
         destination_ = &adapter_.windows.to(route_.destination);
     }
     assign(fields, wanted);
@@ -120,6 +123,7 @@ void Qp::enter(Turn turn, QpState next) {
 
 void Qp::reset(Turn turn) {
     send_replies(turn);
+    congestion.reset();
     requester_.reset();
     responder_.reset();
     paging.reset();

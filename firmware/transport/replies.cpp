@@ -114,6 +114,12 @@ Replies::Step Replies::send(Turn turn, Reply& reply) {
     if (!reply.atomic) {
         burst.operation = Operation::read_response;
         burst.length = std::min(reply.length, adapter_.egress.burst_bytes(qp_.name()));
+        if (qp_.congestion.slows()) [[unlikely]] {
+            const u64 room = qp_.congestion.allowance();
+            if (room == 0)
+                return Step::waiting;
+            burst.length = static_cast<u32>(std::min<u64>(burst.length, room * burst.mtu));
+        }
         burst.packets = qp_.packets_for(burst.length);
 
         turn.scratch.outbound.clear();
@@ -137,6 +143,8 @@ Replies::Step Replies::send(Turn turn, Reply& reply) {
 
     turn.budget.spend(cost::wqe);
     const u32 taken = adapter_.egress.transmit(burst, turn.budget).packets;
+    qp_.congestion.spend(burst, taken);
+    qp_.tally.transmitted_bytes += burst.bytes_in(taken);
     if (taken == reply.packets) {
         ++head_;
     } else if (taken != 0) {

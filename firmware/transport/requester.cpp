@@ -33,22 +33,31 @@ void Requester::reset() {
 
 void Requester::limit_rate(u32 kbit_per_second, u32 max_burst) {
     pacer_.set(kbit_per_second, max_burst, adapter_.board.now());
-    is_restrained_ = awaits_page_ || pacer_.is_on();
+    note_restraints();
+}
+
+void Requester::note_restraints() {
+    is_restrained_ = awaits_page_ || pacer_.is_on() || qp_.congestion.slows();
 }
 
 void Requester::resume() {
-    is_restrained_ = pacer_.is_on();
     // The wait is not to count against the peer.
     if (std::exchange(awaits_page_, false) && !recovery_.waiting_after_rnr())
         restart_timer();
+    note_restraints();
 }
 
-bool Requester::is_held_back() {
+u32 Requester::restrained_room() {
+    if (awaits_page_)
+        return 0;
     const Time now = adapter_.board.now();
-    if (awaits_page_ || !pacer_.holds_back(now))
-        return awaits_page_;
-    adapter_.run_list.wake_at(qp_, pacer_.next_turn(), now);
-    return true;
+    if (pacer_.holds_back(now)) {
+        adapter_.run_list.wake_at(qp_, pacer_.next_turn(), now);
+        return 0;
+    }
+    const u32 room = qp_.congestion.allowance();
+    note_restraints();
+    return pacer_.is_on() ? std::min(room, pacer_.packets(qp_.mtu(), now)) : room;
 }
 
 Progress Requester::run(Turn turn) {
@@ -83,7 +92,7 @@ Progress Requester::run(Turn turn) {
 }
 
 Requester::Step Requester::step(Turn turn) {
-    if (is_restrained_ && is_held_back()) [[unlikely]]
+    if (is_restrained_ && restrained_room() == 0) [[unlikely]]
         return Step::waiting;
     const bool fresh = queue_.cursor() == queue_.admitted();
     if (fresh) {
@@ -108,7 +117,7 @@ Requester::Step Requester::step(Turn turn) {
             return Step::waiting;
         }
         if (is_restrained_) [[unlikely]]
-            room = std::min(room, pacer_.packets(qp_.mtu(), adapter_.board.now()));
+            room = std::min(room, restrained_room());
         if (fresh)
             return transmit(turn, request, room);
         const WorkResult<> fetched = refetch(turn, queue_.cursor(), request);

@@ -35,6 +35,8 @@ public:
     void limit_rate(u32 kbit_per_second, u32 max_burst);
     /// The host has answered the QP's page fault.
     void resume();
+    /// Something has begun or ceased to hold the queue back.
+    void note_restraints();
 
     Progress run(Turn turn);
     /// Begins to complete all posted WQEs in error. If the QP then leaves its error state, `run`
@@ -61,7 +63,8 @@ private:
 
     // Admitting and completing, in requester.cpp
     Step step(Turn turn);
-    [[gnu::noinline]] bool is_held_back();
+    /// How many packets page faults and rate limits allow now. With none, the QP will be woken.
+    [[gnu::noinline]] u32 restrained_room();
     bool can_admit();
     bool admit(Turn turn);
     bool must_wait(const hw::SendHeader& header) const;
@@ -144,7 +147,7 @@ private:
     hw::CompletionStatus late_status_{}; ///< for the request that a fault is to fail at its end
     bool halted_ = false; ///< an outstanding request has failed, so no more are admitted
     bool awaits_page_ = false;
-    bool is_restrained_ = false; ///< by that, or by a rate limit
+    bool is_restrained_ = false; ///< by that, by a rate limit, or by congestion
 };
 
 } // namespace nohca::firmware

@@ -52,11 +52,14 @@ void Requester::update_claim() {
 u32 Requester::send(Turn turn, const Burst& burst) {
     const Sent sent = adapter_.egress.transmit(burst, turn.budget);
     flow_.note(sent);
+    qp_.tally.transmitted_bytes += burst.bytes_in(sent.packets);
     if (sent.packets != 0)
         sent_at_ = adapter_.board.now();
-    if (is_restrained_ && pacer_.is_on()) [[unlikely]]
-        pacer_.spend(burst.bytes_in(sent.packets) + u64{sent.packets} * Pacer::header_bytes,
-                     adapter_.board.now());
+    if (is_restrained_) [[unlikely]] {
+        qp_.congestion.spend(burst, sent.packets);
+        if (pacer_.is_on())
+            pacer_.spend(burst, sent.packets, adapter_.board.now());
+    }
     return sent.packets;
 }
 

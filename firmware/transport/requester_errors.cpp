@@ -117,6 +117,8 @@ void Requester::drop(const Burst& response, Counter counter, Cause cause) {
 hw::Stall Requester::stall() const {
     if (qp_.sending() && pacer_.holds_back(adapter_.board.now()))
         return hw::Stall::rate_limit;
+    if (qp_.receiving() && qp_.congestion.is_in_debt())
+        return hw::Stall::congestion;
     if (queue_.idle() || !qp_.sending())
         return hw::Stall::none;
     if (recovery_.waiting_after_rnr())

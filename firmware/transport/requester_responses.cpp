@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // What makes a requester reliable: acknowledgements, read data, NAKs, timeouts and retries.
 #include "firmware/wire/aeth.hpp"
+#include "firmware/wire/ecn.hpp"
 #include "qp.hpp"
 
 namespace nohca::firmware {
@@ -212,7 +213,10 @@ void Requester::restart_timer() {
 
 [[gnu::always_inline]] inline void Requester::set_timer() {
     const Time now = adapter_.board.now();
-    adapter_.retry_timers.set(*this, now, recovery_.timer_delay(qp_.destination().round_trip, now));
+    // What seems lost is then only waiting, and probes would fill the queue with duplicates.
+    const Time queueing = qp_.congestion.is_near(now) ? ecn::full_delay / 2 : 0;
+    const Time round_trip = std::max(qp_.destination().round_trip, queueing);
+    adapter_.retry_timers.set(*this, now, recovery_.timer_delay(round_trip, now));
 }
 
 void Requester::timer_expired(Turn turn) {
@@ -220,7 +224,7 @@ void Requester::timer_expired(Turn turn) {
     adapter_.run_list.wake(qp_);
     if (recovery_.end_rnr_wait() || queue_.idle() || !qp_.sending())
         return;
-    const bool has_held_back = awaits_page_ || (pacer_.is_on() && in_flight() == 0);
+    const bool has_held_back = awaits_page_ || (is_restrained_ && in_flight() == 0);
     if (has_held_back || adapter_.board.is_receiver_behind(qp_.burst(Operation::send, unacked_)))
         return restart_timer();
 

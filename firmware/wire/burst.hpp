@@ -23,8 +23,9 @@ struct Route {
     hw::QpNum sender; ///< to be told if it is dropped; `none` once it has been on a wire
 };
 
-/// The upper three bits of a BTH opcode. `none` is for a QP that takes no RoCE packets.
-enum class Service : u8 { rc = 0, uc = 1, ud = 3, xrc = 5, none = 8 };
+/// The upper three bits of a BTH opcode. `none` is for a QP that takes no RoCE packets. The
+/// one operation of `cnp`, a congestion notification packet, counts as `acknowledge`.
+enum class Service : u8 { rc = 0, uc = 1, ud = 3, cnp = 4, xrc = 5, none = 8 };
 
 enum class Operation : u8 {
     send,

@@ -50,6 +50,8 @@ public:
     /// The headers for a path, or nothing if its source GID is missing or of the other IP version.
     std::optional<Route> route(const hw::AddressVector& path, hw::QpNum from, hw::QpNum to) const;
 
+    hw::LinkRate rate = hw::default_link_rate;
+
 private:
     bool listens_to_other(const hw::Mac& mac) const;
 

@@ -126,6 +126,8 @@ void take_extensions(ConstBytes& bytes, Flags<Part> parts, Burst& burst) {
         burst.immediate = take<hw::Immediate>(bytes);
     if (parts.has(Part::ieth))
         burst.key = hw::Key{take<be32>(bytes).get()};
+    if (parts.has(Part::cnp_filler))
+        take<CnpFiller>(bytes);
 }
 
 /// Whether `size` bytes, of which `padding` only fill the last word, can follow the headers.
@@ -185,6 +187,10 @@ bool is_well_formed(const Burst& burst) {
         burst.last() ? burst.flags & Flags<BurstFlag>{last, immediate, invalidate}
                      : Flags<BurstFlag>{};
     const auto find = [&](Flags<BurstFlag> flags) -> const Opcode* {
+        if (burst.service == Service::cnp)
+            return burst.operation == cnp_opcode->operation && flags == cnp_opcode->flags
+                       ? &*cnp_opcode
+                       : nullptr;
         for (const auto& each : opcodes) {
             if (each && each->operation == burst.operation && each->flags == flags)
                 return offers(burst.service, *each) ? &*each : nullptr;
@@ -208,7 +214,8 @@ bool is_well_formed(const Burst& burst) {
 std::expected<void, Reject> Packet::parse_transport(ConstBytes transport) {
     const auto bth = take<Bth>(transport);
     const auto service = static_cast<Service>(bth.opcode >> service_shift);
-    const auto& opcode = opcodes[bth.opcode % opcodes.size()];
+    const size_t code = bth.opcode % opcodes.size();
+    const auto& opcode = service == Service::cnp && code == cnp_code ? cnp_opcode : opcodes[code];
     if (!opcode || !offers(service, *opcode) || (bth.flags & Bth::version_mask) != 0)
         return fail(Reject::malformed);
     const Flags<Part> parts = parts_of(service, *opcode);

@@ -32,6 +32,7 @@ struct Bth {
     static constexpr u8 migrated = 0x40; ///< always, on a QP that has no alternate path
     static constexpr unsigned pad_shift = 4;
     static constexpr u8 version_mask = 0x0f;
+    static constexpr u32 backward_congestion = 1U << 30;
     static constexpr u32 ack_request = 1U << 31;
 
     u8 opcode;
@@ -105,6 +106,7 @@ enum class Part : u16 {
     ieth = 1 << 7,
     payload = 1 << 8,
     xrceth = 1 << 9, ///< in the place of a DETH
+    cnp_filler = 1 << 10,
 };
 
 /// The meaning of the low five bits of an opcode.
@@ -157,6 +159,12 @@ inline constexpr auto opcodes = [] {
 
 inline constexpr unsigned service_shift = 5;
 
+/// Annex A17.9.3: its BTH is followed by sixteen bytes of zeroes.
+inline constexpr u8 cnp_code = 1;
+inline constexpr std::optional<Opcode> cnp_opcode =
+    Opcode{Operation::acknowledge, {BurstFlag::first, BurstFlag::last}, {Part::cnp_filler}};
+using CnpFiller = std::array<u8, 16>;
+
 constexpr bool is_reliable(Service service) {
     return service == Service::rc || service == Service::xrc;
 }
@@ -172,6 +180,8 @@ constexpr bool offers(Service service, const Opcode& opcode) {
     case Service::ud:
         return plain && opcode.operation == Operation::send &&
                opcode.flags.has({BurstFlag::first, BurstFlag::last});
+    case Service::cnp:
+        return opcode.parts.has(Part::cnp_filler);
     case Service::none:
         break;
     }
@@ -191,7 +201,7 @@ constexpr u32 extension_size(Flags<Part> parts) {
            size(Part::feth, sizeof(Feth)) + size(Part::reth, sizeof(Reth)) +
            size(Part::atomic_eth, sizeof(AtomicEth)) + size(Part::aeth, sizeof(Aeth)) +
            size(Part::atomic_ack_eth, sizeof(be64)) + size(Part::immediate, sizeof(hw::Immediate)) +
-           size(Part::ieth, sizeof(be32));
+           size(Part::ieth, sizeof(be32)) + size(Part::cnp_filler, sizeof(CnpFiller));
 }
 
 } // namespace nohca::firmware::roce

@@ -40,6 +40,10 @@ struct Plan {
         }
         code = codes[raw(burst.operation)][(flags & opcode_flags).bits()];
         parts = parts_of(burst.service, opcodes[code].value_or(Opcode{}));
+        if (burst.service == Service::cnp) [[unlikely]] {
+            code = cnp_code;
+            parts = Part::cnp_filler;
+        }
     }
 
     u32 padding() const { return -length % 4; }
@@ -92,6 +96,10 @@ Ipv6Header ipv6_header(const Route& route, u32 udp_length) {
 }
 
 Bth transport_header(const Burst& burst, const Plan& plan, hw::Psn psn) {
+    if (burst.service == Service::cnp) [[unlikely]]
+        return {.opcode = raw(Service::cnp) << service_shift | cnp_code,
+                .pkey = burst.pkey,
+                .congestion_and_qp = Bth::backward_congestion | raw(burst.destination_qp)};
     const bool wants_ack = is_reliable(burst.service) && !is_response(burst.operation) &&
                            (plan.ends_burst || raw(psn) % ack_request_interval == 0);
     const u8 solicited = plan.flags.has(BurstFlag::solicited) ? Bth::solicited : 0;
@@ -132,6 +140,8 @@ std::byte* put_extensions(std::byte* at, const Burst& burst, const Plan& plan) {
         at = put(at, burst.immediate);
     if (parts.has(Part::ieth))
         at = put(at, be32{raw(burst.key)});
+    if (parts.has(Part::cnp_filler))
+        at = put(at, CnpFiller{});
     return at;
 }
 

@@ -46,13 +46,13 @@ firmware::Identity identity_for(const hw::Mac& mac, Slot slot) {
 
 } // namespace
 
-Membership Membership::join(Mail hub) {
-    Message answer = hub.call({Word::join, fabric_version});
+Membership Membership::join(Mail hub, u32 device) {
+    Message answer = hub.call({Word::join, fabric_version}, bytes_of(device));
     Slot slot{};
     if (answer.head.value != 0 || !answer.take(slot) || answer.descriptors.empty())
         throw std::system_error(static_cast<int>(answer.head.value), std::generic_category(),
                                 "the fabric takes no more processes");
-    return {std::move(hub), slot, std::move(answer.descriptors[0])};
+    return {std::move(hub), device, slot, std::move(answer.descriptors[0])};
 }
 
 /// Holds the lock, and ends with what must not wait for the next call.
@@ -77,12 +77,13 @@ private:
 
 ProcessBoard::ProcessBoard(Membership membership, Handlers handlers)
     : hub_(std::move(membership.hub)), slot_(membership.slot),
-      directory_(membership.directory_file), handlers_(std::move(handlers)),
+      directory_(membership.directory_file), card_(directory_->cards[membership.device]),
+      handlers_(std::move(handlers)),
       kick_(os::check(moved_aside(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)), "eventfd")),
       kick_watch_(
           poller_, kick_.get(), [](u32) {}, EPOLLIN | EPOLLET),
       hub_watch_(poller_, hub_.descriptor(), [this](u32) { hear_hub(); }),
-      device_(*this, identity_for(directory_->mac, slot_)), udp_(hide) {
+      device_(*this, identity_for(card_.mac, slot_)), udp_(hide) {
     for (const int descriptor : {hub_.descriptor(), poller_.descriptor(), kick_.get()})
         hide(descriptor);
     // The program's signals are for its own threads. A fault in a copy is its to hear of.
@@ -206,7 +207,7 @@ firmware::Sent ProcessBoard::carry(const Burst& burst, firmware::Budget& budget)
     firmware::Sent sent{burst.packets};
     if (burst.destination_qp == hw::QpNum::multicast)
         neighbours_.send_to_groups(burst);
-    else if (!burst.route->loopback)
+    else if (!stays_here(burst))
         sent.packets = send_to_machine(burst);
     else if (slot_of(burst.destination_qp) == slot_)
         sent = {device_.receive(burst, budget), true};
@@ -346,7 +347,7 @@ bool Board::transmit_frame(Gather /*frame*/, u32 /*length*/, Budget& /*budget*/)
 }
 
 bool Board::is_receiver_behind(const Burst& burst) {
-    return burst.route->loopback &&
+    return self(this).stays_here(burst) &&
            self(this).neighbours_.is_behind(process::slot_of(burst.destination_qp));
 }
 

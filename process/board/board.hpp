@@ -17,9 +17,10 @@ namespace nohca::process {
 /// A place on a fabric.
 struct Membership {
     /// Throws std::system_error.
-    static Membership join(Mail hub);
+    static Membership join(Mail hub, u32 device);
 
     Mail hub;
+    u32 device;
     Slot slot;
     os::Descriptor directory_file;
 };
@@ -39,6 +40,7 @@ public:
     void stop_thread();
 
     const Directory& directory() const { return *directory_; }
+    const Card& card() const { return card_; }
     Slot slot() const { return slot_; }
     bool has_hub() const { return has_hub_; }
 
@@ -73,6 +75,9 @@ private:
     void kick_thread();
 
     firmware::Sent carry(const Burst& burst, firmware::Budget& budget);
+    bool stays_here(const Burst& burst) const {
+        return burst.route->loopback || directory_->has(burst.route->destination);
+    }
     u32 send_to_machine(const Burst& burst);
     void capture(const Burst& burst, u32 packets);
 
@@ -85,6 +90,7 @@ private:
     Mail hub_;
     Slot slot_;
     Mapping<const Directory> directory_;
+    const Card& card_;
     Handlers handlers_;
     std::atomic<bool> has_hub_ = true;
 
@@ -98,7 +104,7 @@ private:
     firmware::Device device_;
     firmware::Runner<ProcessBoard> runner_{*this, device_};
     Neighbours neighbours_{device_, *directory_, hub_, poller_, slot_};
-    Reporter reporter_{device_, *directory_, hub_, slot_};
+    Reporter reporter_{device_, card_, hub_, slot_};
     UdpSender udp_;
     Time udp_retry_at_ = firmware::never;
 

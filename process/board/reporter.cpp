@@ -44,7 +44,9 @@ void Reporter::report_all(u32 serial) {
 void Reporter::take_up_faults() {
     if (device_.state() == hw::DeviceState::reset)
         return;
-    const auto wanted = directory_.faults;
+    if (const u64 rate = card_.rate_bits; std::exchange(rate_bits_, rate) != rate)
+        ask(hw::SetLinkRate{std::bit_cast<hw::LinkRate>(rate)});
+    const auto wanted = card_.faults;
     std::erase_if(fault_ids_, [&](const std::pair<const u32, u32>& ids) {
         const bool cleared = std::ranges::none_of(
             wanted, [&](const hw::Fault& each) { return each.id == ids.first; });

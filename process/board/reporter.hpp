@@ -12,8 +12,8 @@ namespace nohca::process {
 
 class Reporter {
 public:
-    Reporter(firmware::Device& device, const Directory& directory, const Mail& hub, Slot slot)
-        : device_(device), directory_(directory), hub_(hub), slot_(slot) {}
+    Reporter(firmware::Device& device, const Card& card, const Mail& hub, Slot slot)
+        : device_(device), card_(card), hub_(hub), slot_(slot) {}
 
     /// At once, since a crash may follow.
     void report_new_failures() {
@@ -22,6 +22,7 @@ public:
     }
     /// With the serial of the survey that it answers, if any.
     void report_all(u32 serial = 0);
+    /// The link's rate too.
     void take_up_faults();
 
 private:
@@ -31,9 +32,10 @@ private:
     void report(Word word, ConstBytes part) const { hub_.send(Mail::Wait::yes, {word}, part); }
 
     firmware::Device& device_;
-    const Directory& directory_;
+    const Card& card_;
     const Mail& hub_;
     Slot slot_;
+    u64 rate_bits_ = std::bit_cast<u64>(hw::default_link_rate);
     u32 failures_ = 0;
     u64 reported_ = 0;             ///< the sequence number of the latest incident
     std::map<u32, u32> fault_ids_; ///< the firmware's, by the fabric's

@@ -53,8 +53,9 @@ bool is_group(const hw::Gid& gid) {
     return hw::is_ipv4(gid) ? gid[ipv4_offset] >> 4 == 0xe : gid[0] == 0xff;
 }
 
-hw::Gid gid_for(const hw::Gid& address) {
-    return hw::is_ipv4(address) && is_loopback(address) ? ipv4_loopback : address;
+hw::Gid gid_for(const Directory& directory, const hw::Gid& address) {
+    const bool is_alias = hw::is_ipv4(address) && is_loopback(address) && !directory.has(address);
+    return is_alias ? ipv4_loopback : address;
 }
 
 hw::Gid link_local_gid(const hw::Mac& mac) {
@@ -95,7 +96,7 @@ Greeting look_at_interfaces() {
 
 Result<hw::Gid> source_towards(const hw::Gid& destination) {
     if (is_loopback(destination))
-        return gid_for(destination);
+        return destination;
     Endpoint address = Endpoint::of(destination, firmware::roce::udp_port);
     socklen_t size = address.size();
     // Connecting a UDP socket sends nothing.

@@ -50,8 +50,8 @@ inline constexpr u8 route_hop_limit = 64;
 
 bool is_loopback(const hw::Gid& gid);
 bool is_group(const hw::Gid& gid);
-/// The GID that stands for an address: 127.0.0.1 does for all of 127/8.
-hw::Gid gid_for(const hw::Gid& address);
+/// The GID that stands for an address: 127.0.0.1 does for those of 127/8 that no device has.
+hw::Gid gid_for(const Directory& directory, const hw::Gid& address);
 /// The port's first GID, as RoCE makes it of a MAC address.
 hw::Gid link_local_gid(const hw::Mac& mac);
 /// Its interface id.

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// A fabric: the processes that show one device, and what they and their hub say to each other.
+// A fabric: the processes that show the same devices, and what they and their hub say to each
+// other.
 #pragma once
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include <nohca/hw/registers.hpp>
 
 #include "adapter/os/socket.hpp"
+#include "topology.hpp"
 
 namespace nohca::process {
 
@@ -20,14 +22,15 @@ namespace nohca::process {
 inline constexpr const char* fabric_variable = "NOHCA_FABRIC";
 /// The nohca program, for starting a hub again that has ended.
 inline constexpr const char* program_variable = "NOHCA_PROGRAM";
-inline constexpr const char* device_name = "nohca0";
+/// What that hub is to be told of the devices.
+inline constexpr const char* devices_variable = "NOHCA_DEVICES";
 
 // In the fabric's directory.
 inline constexpr const char* hub_socket = "/hub.sock";
 inline constexpr const char* control_socket = "/control.sock";
-inline constexpr const char* file_tree = "/nohca0.files"; ///< holds sys/ and dev/
+inline constexpr const char* file_tree = "/files"; ///< holds sys/ and dev/
 
-/// A process that has opened the device has a slot, and with it a range of QP numbers.
+/// A process has a slot, and with it a range of QP numbers, for each device that it has opened.
 enum class Slot : u32 { hub = 0 };
 inline constexpr u32 slot_shift = 14;
 inline constexpr u32 slot_count = 1U << (24 - slot_shift);
@@ -43,6 +46,25 @@ struct LocalAddress {
 
 inline constexpr u32 max_addresses = 128;
 
+/// One of the fabric's devices.
+struct Card {
+    std::span<const LocalAddress> gids() const { return std::span(addresses).first(address_count); }
+    /// The table's size if it is not there.
+    u32 index_of(const hw::Gid& gid) const {
+        const std::span known = gids();
+        const auto found = std::ranges::find(known, gid, &LocalAddress::gid);
+        return found == known.end() ? max_addresses : found - known.begin();
+    }
+    bool has(const hw::Gid& gid) const { return index_of(gid) != max_addresses; }
+    hw::LinkRate rate() const { return std::bit_cast<hw::LinkRate>(rate_bits.load()); }
+
+    hw::Mac mac;
+    std::atomic<u64> rate_bits;
+    std::atomic<u32> address_count; ///< the table only grows
+    std::array<LocalAddress, max_addresses> addresses;
+    std::array<hw::Fault, hw::max_faults> faults; ///< those of kind `none` are gaps
+};
+
 /// What the hub publishes. Only it can write there.
 struct Directory {
     enum class Use : u8 {
@@ -52,37 +74,46 @@ struct Directory {
         ended,
     };
 
-    std::span<const LocalAddress> gids() const { return std::span(addresses).first(address_count); }
-    /// The table's size if it is not there.
-    u32 index_of(const hw::Gid& gid) const {
-        const std::span known = gids();
-        const auto found = std::ranges::find(known, gid, &LocalAddress::gid);
-        return found == known.end() ? max_addresses : found - known.begin();
+    /// Null if the GID is none of the fabric's.
+    const Card* owner_of(const hw::Gid& gid) const {
+        for (const Card& card : std::span(cards).first(card_count)) {
+            if (card.has(gid))
+                return &card;
+        }
+        return nullptr;
     }
-    bool has(const hw::Gid& gid) const { return index_of(gid) != max_addresses; }
+    bool has(const hw::Gid& gid) const { return owner_of(gid) != nullptr; }
+    /// The device with that GID, or else the first.
+    u32 number_for(const hw::Gid& gid) const {
+        const Card* owner = owner_of(gid);
+        return owner ? owner - cards.data() : 0;
+    }
+    const Card& card_for(const hw::Gid& gid) const { return cards[number_for(gid)]; }
 
-    hw::Mac mac;
     u32 mtu; ///< as of an interface
     std::atomic<bool> capturing;
-    std::atomic<u32> address_count; ///< the table only grows
-    std::array<LocalAddress, max_addresses> addresses;
-    /// Why the hub does not have UDP port 4791 on that address, or 0.
+    u32 card_count;
+    /// The first has the machine's addresses, so only it reaches other machines.
+    std::array<Card, max_devices> cards;
+    /// Why the hub does not have UDP port 4791 on that address of the first device, or 0.
     std::array<std::atomic<int>, max_addresses> port_errors;
     std::atomic<u32> slots_in_groups;
     std::array<std::atomic<Use>, slot_count> slots;
-    std::array<hw::Fault, hw::max_faults> faults; ///< those of kind `none` are gaps
 };
 
 /// The first member of a Head. Both ends are of one build, so structures travel as they are.
 enum class Word : u32 {
     // Calls. Each gets an `answer`, whose value is an errno.
-    hold,   ///< brings a pidfd, and a Greeting: the hub stays for as long as that process
-    join,   ///< the answer has a Slot and the Directory's file. Only notes follow on this socket
-    groups, ///< the value is a Slot, and a bool says whether it is in any
+    hold, ///< brings a pidfd, and a Greeting: the hub stays for as long as that process
+    /// Brings a device's number. The answer has a Slot and the Directory's file. Only notes follow
+    /// on this socket.
+    join,
+    groups,     ///< the value is a Slot, and a bool says whether it is in any
     cm_channel, ///< brings the hub's end of an event channel, and its ChannelId
     cm_command, ///< a CmCall, and a command of ucma's. The answer has a CmAnswer, and its response
-    cm_ids,     ///< the answer has CmIdSummaries, and ENOBUFS if there are more
-    counter,    ///< brings the file of the hw::Counter in the value up to date
+    cm_ids,  ///< the answer has CmIdSummaries of the device in the value, and ENOBUFS if there are
+             ///< more
+    counter, ///< brings the files of the counter that it names up to date
     answer,
 
     // Notes.
@@ -103,13 +134,14 @@ struct Head {
 };
 
 /// It changes whenever anything in this file or in link.hpp does.
-inline constexpr u32 fabric_version = 1 << 8 | hw::interface_version;
+inline constexpr u32 fabric_version = 2 << 8 | hw::interface_version;
 
 struct Greeting {
     u32 version = fabric_version;
     u32 mtu; ///< the smallest of its interfaces
     u32 address_count;
     std::array<LocalAddress, max_addresses> addresses;
+    Topology topology;
 };
 
 /// The inode of the program's end of an event channel.

@@ -22,7 +22,8 @@ public:
     Mail mail;
     const Ledger::Source source;
     Slot slot = Slot::hub; ///< until it has joined
-    u32 survey = 0;        ///< the serial of one that it has yet to answer
+    u32 device = 0;
+    u32 survey = 0; ///< the serial of one that it has yet to answer
 
 private:
     struct Note {

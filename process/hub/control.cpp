@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The hub's control socket, where the fabric looks like a server with one adapter.
+// The hub's control socket, where the fabric looks like a server with an adapter for each device.
 #include <poll.h>
 
 #include "hub.hpp"
@@ -9,7 +9,6 @@ namespace {
 
 using control::Reply;
 
-constexpr u32 the_adapter = 1;
 /// For a process that does not answer. It is not waited for again until it has.
 constexpr Time survey_patience = 500 * firmware::millisecond;
 
@@ -18,23 +17,11 @@ constexpr Time survey_patience = 500 * firmware::millisecond;
 Reply Hub::control(const control::Request& request, control::Passed passed) {
     switch (request.verb) {
     case control::Verb::overview:
-        survey();
-        return Reply()
-            .add(control::Overview{.adapters = 1,
-                                   .processes = raw(slots_.latest()),
-                                   .capture =
-                                       capture_ ? capture_->state() : control::CaptureState{}})
-            .add(control::AdapterEntry{the_adapter, hw::DeviceState::running, directory_.mac, true,
-                                       false, std::string(device_name)});
-    case control::Verb::diagnose: {
-        const hw::Answer answer = ledger_.diagnose(request.command, gsi_.now());
-        if (request.command.opcode == hw::Opcode::set_fault ||
-            request.command.opcode == hw::Opcode::clear_fault) {
-            register_.show_link(ledger_.is_link_up());
-            survey();
-        }
-        return Reply().add(answer);
-    }
+        return overview();
+    case control::Verb::diagnose:
+        if (request.adapter - 1 >= ledgers_.size())
+            break;
+        return Reply().add(diagnose(request.adapter - 1, request.command));
     case control::Verb::start_capture:
         if (!passed[0])
             break;
@@ -58,9 +45,34 @@ Reply Hub::control(const control::Request& request, control::Passed passed) {
     }
     case control::Verb::add:
     case control::Verb::remove:
-        throw std::runtime_error("this is a fabric of nohca run, which has its one device");
+        throw std::runtime_error("this is a fabric of nohca run, whose devices are fixed");
     }
     throw std::runtime_error("the request is malformed");
+}
+
+Reply Hub::overview() {
+    survey();
+    Reply reply;
+    reply.add(control::Overview{.adapters = directory_.card_count,
+                                .processes = raw(slots_.latest()),
+                                .is_fabric = true,
+                                .capture = capture_ ? capture_->state() : control::CaptureState{}});
+    for (u32 device = 0; device < directory_.card_count; ++device)
+        reply.add(control::AdapterEntry{device + 1, hw::DeviceState::running,
+                                        directory_.cards[device].mac, true, false,
+                                        std::string(register_.topology().specs[device].name())});
+    return reply;
+}
+
+hw::Answer Hub::diagnose(u32 device, const hw::Request& command) {
+    Ledger& ledger = ledgers_[device];
+    const hw::Answer answer = ledger.diagnose(command, gsi_.now());
+    if (command.opcode == hw::Opcode::set_fault || command.opcode == hw::Opcode::clear_fault ||
+        command.opcode == hw::Opcode::set_link_rate) {
+        register_.files().show_link(device, ledger.is_link_up(), directory_.cards[device].rate());
+        survey();
+    }
+    return answer;
 }
 
 void Hub::survey() {

@@ -52,9 +52,10 @@ Gateway::Port::Port(Gateway& owner, const hw::Gid& address, os::Descriptor opene
       }) {}
 
 bool Gateway::open_ports() {
+    const Card& card = directory_.cards[0];
     bool all = true;
-    for (u32 index = 1; index < directory_.address_count; ++index) {
-        const hw::Gid& address = directory_.addresses[index].gid;
+    for (u32 index = 1; index < card.address_count; ++index) {
+        const hw::Gid& address = card.addresses[index].gid;
         if (ports_[index] || is_loopback(address))
             continue;
         os::Descriptor opened = open_port(address);
@@ -79,7 +80,7 @@ void Gateway::receive(int socket, const hw::Gid& address) {
             break;
         firmware::Route route{.source = from.gid(),
                               .destination = address,
-                              .destination_mac = directory_.mac,
+                              .destination_mac = directory_.cards[0].mac,
                               .vlan = hw::no_vlan,
                               .udp_source_port = from.port()};
         take_header_fields(message, route);

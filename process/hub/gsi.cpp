@@ -15,8 +15,8 @@ bool Gsi::transmit(const Path& path, const cm::Mad& mad, u32 process) {
     const bool local = directory_.has(path.peer);
     const firmware::Route route{.source = path.own,
                                 .destination = path.peer,
-                                .source_mac = directory_.mac,
-                                .destination_mac = directory_.mac,
+                                .source_mac = directory_.card_for(path.own).mac,
+                                .destination_mac = directory_.card_for(path.peer).mac,
                                 .vlan = hw::no_vlan,
                                 .udp_source_port = 0xc001,
                                 .traffic_class = path.traffic_class,
@@ -39,12 +39,13 @@ bool Gsi::transmit(const Path& path, const cm::Mad& mad, u32 process) {
                          .source_qp = hw::QpNum::gsi};
     if (firmware::CmWatch::Requester* requester = watch_.see(datagram, true, now()))
         requester->creator = {.user = getuid(), .process = process};
-    if (ledger_.is_cut_off(path.peer)) {
-        ledger_.count(hw::Counter::tx_dropped);
+    Ledger& ledger = ledger_for(path.own);
+    if (ledger.is_cut_off(path.peer, hw::Way::out)) {
+        ledger.count(hw::Counter::tx_dropped);
         return false;
     }
     observe_(datagram);
-    ledger_.count(hw::Counter::tx_packets);
+    ledger.count(hw::Counter::tx_packets);
     if (local)
         take(datagram);
     else
@@ -54,12 +55,13 @@ bool Gsi::transmit(const Path& path, const cm::Mad& mad, u32 process) {
 
 void Gsi::take(const Burst& datagram) {
     const firmware::Route& route = *datagram.route;
+    Ledger& ledger = ledger_for(route.destination);
     if (datagram.service != firmware::Service::ud || datagram.qkey != cm::gsi_qkey ||
         datagram.length != sizeof(cm::Mad))
-        return ledger_.count(hw::Counter::rx_malformed);
-    if (ledger_.is_cut_off(route.source))
-        return ledger_.count(hw::Counter::rx_dropped);
-    ledger_.count(hw::Counter::rx_packets);
+        return ledger.count(hw::Counter::rx_malformed);
+    if (ledger.is_cut_off(route.source, hw::Way::in))
+        return ledger.count(hw::Counter::rx_dropped);
+    ledger.count(hw::Counter::rx_packets);
     watch_.see(datagram, false, now());
     Arrival& arrival = arrivals_.emplace_back(Arrival{route.destination, route.source});
     firmware::GatherReader(datagram.payload).copy_to(bytes_of(arrival.mad));
@@ -74,17 +76,19 @@ void Gsi::deliver(ConnectionManager& manager) {
 
 void Gsi::report() {
     const Time time = now();
-    const auto add = [&](Word word, ConstBytes body) {
+    const auto add = [&](Ledger& ledger, Word word, ConstBytes body) {
         Message part{{word}, body};
-        ledger_.take(Ledger::Source::hub, part, time);
+        ledger.take(Ledger::Source::hub, part, time);
     };
     watch_.record_overdue(time);
-    add(Word::report, bytes_of(Ledger::Counters{}));
+    for (Ledger& ledger : ledgers_)
+        add(ledger, Word::report, bytes_of(Ledger::Counters{}));
     for (hw::Incident incident{};
          (incident = log_.next_at({.viewer = hw::overseer, .after = incident.sequence}, time))
              .kind != hw::IncidentKind::none;)
-        add(Word::incident, bytes_of(incident));
-    add(Word::reported, {});
+        add(ledger_for(incident.own_gid), Word::incident, bytes_of(incident));
+    for (Ledger& ledger : ledgers_)
+        add(ledger, Word::reported, {});
 }
 
 } // namespace nohca::process

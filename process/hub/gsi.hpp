@@ -17,8 +17,9 @@ using firmware::Burst;
 class Gsi final : public Connections::Wire, Pinned {
 public:
     /// `observe` gets each datagram that is sent.
-    Gsi(const Directory& directory, Ledger& ledger, std::function<void(const Burst&)> observe)
-        : directory_(directory), ledger_(ledger), observe_(std::move(observe)) {}
+    Gsi(const Directory& directory, std::deque<Ledger>& ledgers,
+        std::function<void(const Burst&)> observe)
+        : directory_(directory), ledgers_(ledgers), observe_(std::move(observe)) {}
 
     bool transmit(const Path& path, const cm::Mad& mad, u32 process) override;
     Time now() const override;
@@ -27,7 +28,7 @@ public:
     void take(const Burst& datagram);
     /// Gives the manager what has arrived, and what comes of that.
     void deliver(ConnectionManager& manager);
-    /// Puts what has gone wrong with connections into the ledger.
+    /// Puts what has gone wrong with connections into the ledgers.
     void report();
 
 private:
@@ -37,8 +38,10 @@ private:
         cm::Mad mad;
     };
 
+    Ledger& ledger_for(const hw::Gid& own) const { return ledgers_[directory_.number_for(own)]; }
+
     const Directory& directory_;
-    Ledger& ledger_;
+    std::deque<Ledger>& ledgers_;
     std::function<void(const Burst&)> observe_;
     UdpSender udp_;
     hw::Psn psn_{};

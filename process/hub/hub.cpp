@@ -18,14 +18,14 @@ bool answer(Client& client, int error, ConstBytes body = {},
 
 Hub::Hub(const std::string& fabric, const Greeting& first)
     : fabric_(fabric), register_(fabric, first),
-      gsi_(directory_, ledger_, [this](const Burst& datagram) { observe(datagram); }),
+      gsi_(directory_, ledgers_, [this](const Burst& datagram) { observe(datagram); }),
       manager_(
           directory_, gsi_,
           [this](ChannelId name) {
               send(channels_.at(name).descriptor.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
           },
           std::random_device()()),
-      gateway_(directory_, slots_, ledger_, poller_,
+      gateway_(directory_, slots_, ledgers_.front(), poller_,
                [this](const Burst& packet) {
                    observe(packet);
                    if (packet.destination_qp == hw::QpNum::gsi)
@@ -114,7 +114,7 @@ bool Hub::hear(Client& client) {
 void Hub::drop(Client& client) {
     slots_.take_back(client);
     gateway_.forget(client.slot);
-    ledger_.close(client.source);
+    ledgers_[client.device].close(client.source);
     clients_.erase(client.source);
 }
 
@@ -135,17 +135,13 @@ bool Hub::obey(Client& client, Message& message) {
     case Word::cm_command:
         return run_cm_command(client, message);
     case Word::cm_ids: {
-        const std::vector<CmIdSummary> all = manager_.summaries();
+        const std::vector<CmIdSummary> all = manager_.summaries(message.head.value);
         const size_t count = std::min(all.size(), max_body / sizeof(CmIdSummary));
         return answer(client, count == all.size() ? 0 : ENOBUFS,
                       std::as_bytes(std::span(all).first(count)));
     }
     case Word::counter:
-        if (is_member || message.head.value >= hw::counter_count)
-            return false;
-        survey();
-        register_.show_counter(message.head.value, ledger_.total(message.head.value));
-        return answer(client, 0);
+        return !is_member && refresh_counter(client, message);
     case Word::link:
         // If nobody takes the link, its writer finds the socket closed.
         if (Client* reader = slots_.holder(named); reader && is_member)
@@ -158,7 +154,7 @@ bool Hub::obey(Client& client, Message& message) {
     default:
         if (message.head.word == Word::reported && message.head.value == client.survey)
             client.survey = 0;
-        return is_member && ledger_.take(client.source, message, gsi_.now());
+        return is_member && ledgers_[client.device].take(client.source, message, gsi_.now());
     }
 }
 
@@ -166,19 +162,35 @@ bool Hub::hold(Client& client, Message& message) {
     Greeting greeting{};
     if (!message.take(greeting) || greeting.version != fabric_version)
         return answer(client, EPROTO);
-    if (greeting.address_count > max_addresses || message.descriptors.empty())
+    if (greeting.address_count > max_addresses || greeting.topology.count > max_devices ||
+        message.descriptors.empty())
         return false;
+    if (greeting.topology.count != 0 && greeting.topology != register_.topology())
+        return answer(client, EEXIST);
     hold_for(std::move(message.descriptors[0]), greeting);
     return answer(client, 0);
 }
 
-bool Hub::join(Client& client, const Message& message) {
+bool Hub::refresh_counter(Client& client, const Message& message) {
+    survey();
+    const std::string_view name(reinterpret_cast<const char*>(message.body.data()),
+                                message.body.size());
+    for (u32 device = 0; device < ledgers_.size(); ++device)
+        register_.files().show_counter(device, name, ledgers_[device].totals());
+    return answer(client, 0);
+}
+
+bool Hub::join(Client& client, Message& message) {
     if (message.head.value != fabric_version)
         return answer(client, EPROTO);
+    u32 device = 0;
+    if (!message.take(device) || device >= ledgers_.size())
+        return answer(client, ENOENT);
     std::vector<os::Descriptor> passed;
     passed.emplace_back(os::check(fcntl(register_.file().get(), F_DUPFD_CLOEXEC, 0), "dup"));
     if (!slots_.give(client))
         return answer(client, EUSERS);
+    client.device = device;
     return answer(client, 0, bytes_of(client.slot), std::move(passed));
 }
 

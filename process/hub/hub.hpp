@@ -42,13 +42,16 @@ private:
     /// False for a message that makes no sense.
     bool obey(Client& client, Message& message);
     bool hold(Client& client, Message& message);
-    bool join(Client& client, const Message& message);
+    bool join(Client& client, Message& message);
+    bool refresh_counter(Client& client, const Message& message);
     bool open_channel(Client& client, Message& message);
     bool run_cm_command(Client& client, Message& message);
     void drop(Client& client);
 
     // In control.cpp.
     control::Reply control(const control::Request& request, control::Passed passed);
+    control::Reply overview();
+    hw::Answer diagnose(u32 device, const hw::Request& command);
     void survey();
     void observe(const Burst& packet);
 
@@ -56,7 +59,8 @@ private:
     os::Poller poller_;
     Register register_;
     Directory& directory_ = register_.directory();
-    Ledger ledger_{directory_};
+    std::deque<Ledger> ledgers_{directory_.cards.begin(),
+                                directory_.cards.begin() + directory_.card_count};
     Slots slots_{directory_};
     std::optional<adapter::Capture> capture_;
     Gsi gsi_;

@@ -2,7 +2,6 @@
 // Merging reports, and answering the diagnostic commands from them.
 #include "ledger.hpp"
 
-#include "firmware/base/limits.hpp"
 #include "firmware/diagnostics/faults.hpp"
 
 namespace nohca::process {
@@ -27,7 +26,11 @@ bool Ledger::take(Source source, Message& part, Time now) {
     case Word::report:
         account.doubtful.merge(account.sequences);
         account.qps.clear();
-        return part.take(account.counters);
+        if (!part.take(account.counters))
+            return false;
+        // Each process sees the same link go down.
+        account.counters[raw(hw::Counter::link_downs)] = 0;
+        return true;
     case Word::incident:
         if (!part.take(incident))
             return false;
@@ -41,7 +44,7 @@ bool Ledger::take(Source source, Message& part, Time now) {
     case Word::fault:
         if (!part.take(fault))
             return false;
-        if (std::ranges::count(directory_.faults, fault.id, &hw::Fault::id) != 0)
+        if (std::ranges::count(card_.faults, fault.id, &hw::Fault::id) != 0)
             account.hits[fault.id] = fault.hits;
         return true;
     case Word::reported:
@@ -70,7 +73,7 @@ void Ledger::close(Source source) {
     Account& account = closed.mapped();
     for (u32 index = 0; index < raw(hw::Counter::contexts); ++index)
         past_[index] += account.counters[index];
-    for (hw::Fault& fault : directory_.faults)
+    for (hw::Fault& fault : card_.faults)
         fault.hits = fault.hits + account.hits[fault.id];
 
     account.sequences.merge(account.doubtful);
@@ -118,6 +121,13 @@ u64 Ledger::total(size_t counter) const {
     return sum;
 }
 
+Ledger::Counters Ledger::totals() const {
+    Counters all{};
+    for (size_t index = 0; index < all.size(); ++index)
+        all[index] = total(index);
+    return all;
+}
+
 hw::CounterValues Ledger::counters_from(u32 first) const {
     hw::CounterValues answer{};
     for (size_t index = first; index < hw::counter_count && index - first < answer.values.size();
@@ -128,7 +138,7 @@ hw::CounterValues Ledger::counters_from(u32 first) const {
 
 hw::Fault Ledger::next_fault(u32 after) const {
     hw::Fault next{};
-    for (const hw::Fault& fault : directory_.faults) {
+    for (const hw::Fault& fault : card_.faults) {
         if (fault.kind != hw::FaultKind::none && fault.id > after &&
             (next.id == 0 || fault.id < next.id))
             next = fault;
@@ -143,9 +153,11 @@ hw::Fault Ledger::next_fault(u32 after) const {
 hw::Status Ledger::set_fault(hw::Fault fault) {
     if (const auto checked = firmware::Faults::check(fault); !checked)
         return checked.error().status;
-    auto* const gap = std::ranges::find(directory_.faults, hw::FaultKind::none, &hw::Fault::kind);
-    if (gap == directory_.faults.end())
+    auto* const gap = std::ranges::find(card_.faults, hw::FaultKind::none, &hw::Fault::kind);
+    if (gap == card_.faults.end())
         return hw::Status::no_resources;
+    if (fault.kind == hw::FaultKind::link_down && is_link_up())
+        count(hw::Counter::link_downs);
     fault.id = ++last_fault_;
     fault.hits = 0;
     // A process that starts now may be reading the table.
@@ -157,7 +169,7 @@ hw::Status Ledger::set_fault(hw::Fault fault) {
 
 hw::Status Ledger::clear_faults(u32 id) {
     bool found = id == 0;
-    for (hw::Fault& fault : directory_.faults) {
+    for (hw::Fault& fault : card_.faults) {
         if (id != 0 && fault.id != id)
             continue;
         found = true;
@@ -170,13 +182,14 @@ hw::Status Ledger::clear_faults(u32 id) {
 }
 
 bool Ledger::is_link_up() const {
-    return std::ranges::count(directory_.faults, hw::FaultKind::link_down, &hw::Fault::kind) == 0;
+    return std::ranges::count(card_.faults, hw::FaultKind::link_down, &hw::Fault::kind) == 0;
 }
 
-bool Ledger::is_cut_off(const hw::Gid& peer) const {
-    return !is_link_up() || std::ranges::any_of(directory_.faults, [&](const hw::Fault& fault) {
+bool Ledger::is_cut_off(const hw::Gid& peer, hw::Way way) const {
+    return !is_link_up() || std::ranges::any_of(card_.faults, [&](const hw::Fault& fault) {
         return fault.kind == hw::FaultKind::partition && fault.qp == hw::QpNum::none &&
-               (fault.peer == peer || fault.peer == hw::Gid{});
+               (fault.peer == peer || fault.peer == hw::Gid{}) &&
+               (fault.way == hw::Way::both || fault.way == way);
     });
 }
 
@@ -185,7 +198,7 @@ hw::Answer Ledger::diagnose(const hw::Request& request, Time now) {
     const auto reply = [&](const auto& item) { store_to(answer.payload.data(), item); };
     switch (request.opcode) {
     case hw::Opcode::query_port:
-        reply(hw::PortInfo{.speed_mbps = firmware::limits::speed_mbps, .link_up = is_link_up()});
+        reply(hw::PortInfo::of(card_.rate(), is_link_up()));
         break;
     case hw::Opcode::query_counters:
         reply(counters_from(command_of<hw::QueryCounters>(request).first));
@@ -206,6 +219,12 @@ hw::Answer Ledger::diagnose(const hw::Request& request, Time now) {
     case hw::Opcode::clear_fault:
         answer.status = clear_faults(command_of<hw::ClearFault>(request).id);
         answer.detail = answer.status == hw::Status::ok ? hw::Detail{} : hw::Detail::no_such_object;
+        break;
+    case hw::Opcode::set_link_rate:
+        if (const hw::LinkRate rate = command_of<hw::SetLinkRate>(request).rate; rate.is_valid())
+            card_.rate_bits = std::bit_cast<u64>(rate);
+        else
+            answer.status = hw::Status::bad_argument;
         break;
     default:
         answer.status = hw::Status::not_permitted;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// What the fabric's processes have reported, put together as if it were of one adapter.
+// What the processes have reported of one device, put together as if it were of one adapter.
 #pragma once
 
 #include <map>
@@ -23,20 +23,21 @@ public:
     /// Of those that have ended, the oldest incidents go.
     static constexpr size_t max_old_incidents = 1024;
 
-    explicit Ledger(Directory& directory) : directory_(directory) {}
+    explicit Ledger(Card& card) : card_(card) {}
 
     /// A part of a report. False if it makes no sense.
     bool take(Source source, Message& part, Time now);
     void count(hw::Counter counter, u64 amount = 1) { past_[raw(counter)] += amount; }
     u64 total(size_t counter) const;
+    Counters totals() const;
     /// Its incidents stay, and what it has counted.
     void close(Source source);
 
     /// As Device::diagnose.
     hw::Answer diagnose(const hw::Request& request, Time now);
     bool is_link_up() const;
-    /// Whether a fault keeps everything from that peer.
-    bool is_cut_off(const hw::Gid& peer) const;
+    /// Whether a fault keeps everything from going that way between the device and that peer.
+    bool is_cut_off(const hw::Gid& peer, hw::Way way) const;
 
 private:
     struct Entry {
@@ -60,7 +61,7 @@ private:
     hw::Status set_fault(hw::Fault fault);
     hw::Status clear_faults(u32 id);
 
-    Directory& directory_;
+    Card& card_;
     std::map<Source, Account> accounts_;
     std::map<u64, Entry> incidents_;
     std::vector<u64> old_incidents_;

@@ -3,9 +3,7 @@
 // programs.
 #pragma once
 
-#include <filesystem>
-
-#include "process/common/addresses.hpp"
+#include "file_tree.hpp"
 #include "process/common/mapping.hpp"
 
 namespace nohca::process {
@@ -13,25 +11,23 @@ namespace nohca::process {
 /// Its members throw std::system_error.
 class Register : Pinned {
 public:
-    /// The first greeting decides the MTU, and the order of the GIDs.
+    /// The first greeting decides the devices, the MTU, and the order of the GIDs.
     Register(const std::string& fabric, const Greeting& first);
-    ~Register();
 
     Directory& directory() const { return *directory_; }
     /// Nobody can map it for writing.
     const os::Descriptor& file() const { return file_; }
+    const Topology& topology() const { return topology_; }
+    const FileTree& files() const { return files_; }
 
-    /// Adds those that are new, as long as there is room.
+    /// Gives the first device those that are new, as long as there is room.
     void add_addresses(const Greeting& greeting);
-    void show_link(bool up) const;
-    void show_counter(u32 index, u64 value) const;
 
 private:
-    void add(const LocalAddress& address);
-    void write_tree() const;
-    void write(const std::string& name, const std::string& line) const;
+    void add(u32 device, const LocalAddress& address);
 
-    std::filesystem::path tree_;
+    Topology topology_;
+    FileTree files_;
     os::Descriptor file_ = Mapping<Directory>::make_file("nohca fabric");
     Mapping<Directory> directory_{file_};
 };

@@ -26,6 +26,12 @@ os::Descriptor pidfd_of(pid_t process) {
         os::check(static_cast<int>(syscall(SYS_pidfd_open, process, 0)), "pidfd_open"));
 }
 
+Greeting greeting_with(const Topology& topology) {
+    Greeting greeting = look_at_interfaces();
+    greeting.topology = topology;
+    return greeting;
+}
+
 /// Empty if another hub has it, or has just removed it.
 os::Descriptor lock(const std::string& fabric) {
     os::Descriptor directory(open(fabric.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -88,10 +94,10 @@ void require_private(const std::string& fabric) {
                                  "; give the fabric a directory of its own");
 }
 
-bool hold_hub(const std::string& fabric, pid_t holder) {
+bool hold_hub(const std::string& fabric, pid_t holder, const Topology& topology) {
     require_private(fabric);
     const os::Descriptor pidfd = pidfd_of(holder);
-    const Greeting greeting = look_at_interfaces();
+    const Greeting greeting = greeting_with(topology);
     u32 error = 0;
     try {
         error = Mail::to_hub(fabric)
@@ -106,13 +112,16 @@ bool hold_hub(const std::string& fabric, pid_t holder) {
     if (error == EPROTO)
         throw std::runtime_error("another version of nohca runs the fabric " + fabric +
                                  "; choose another with --fabric");
+    if (error == EEXIST)
+        throw std::runtime_error("the fabric " + fabric +
+                                 " is in use with other devices; choose another with --fabric");
     if (error != 0)
         throw std::system_error(static_cast<int>(error), std::generic_category(),
                                 "the hub of " + fabric);
     return true;
 }
 
-void hold_or_become_hub(const std::string& fabric, pid_t holder) {
+void hold_or_become_hub(const std::string& fabric, pid_t holder, const Topology& topology) {
     closefrom(STDERR_FILENO + 1);
     // Each process has two sockets here, and each of its event channels one.
     rlimit files{};
@@ -123,7 +132,7 @@ void hold_or_become_hub(const std::string& fabric, pid_t holder) {
 
     bool is_ours = fabric == default_fabric();
     for (const auto end = std::chrono::steady_clock::now() + start_patience;
-         !hold_hub(fabric, holder); std::this_thread::sleep_for(2ms)) {
+         !hold_hub(fabric, holder, topology); std::this_thread::sleep_for(2ms)) {
         if (std::chrono::steady_clock::now() > end)
             throw std::runtime_error("the hub of " + fabric + " does not answer");
         if (mkdir(fabric.c_str(), S_IRWXU) == 0)
@@ -136,7 +145,7 @@ void hold_or_become_hub(const std::string& fabric, pid_t holder) {
             continue;
         const auto remove = [&](const char* path) { return is_ours && rmdir(path) == 0; };
         const std::unique_ptr<const char, decltype(remove)> remover(fabric.c_str(), remove);
-        const Greeting greeting = look_at_interfaces();
+        const Greeting greeting = greeting_with(topology);
         const auto hub = std::make_unique<Hub>(fabric, greeting);
         hub->hold_for(pidfd_of(holder), greeting);
         detach();

@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+#include "process/common/topology.hpp"
+
 namespace nohca::process {
 
 /// The one on which a user's commands meet.
@@ -17,9 +19,9 @@ std::string default_fabric();
 void require_private(const std::string& fabric);
 
 /// Makes the fabric's hub stay for as long as a process. False if no hub is there.
-bool hold_hub(const std::string& fabric, pid_t holder);
+bool hold_hub(const std::string& fabric, pid_t holder, const Topology& topology);
 
 /// The same, but if no hub is there, a child of this process becomes it, and this process ends.
-void hold_or_become_hub(const std::string& fabric, pid_t holder);
+void hold_or_become_hub(const std::string& fabric, pid_t holder, const Topology& topology);
 
 } // namespace nohca::process

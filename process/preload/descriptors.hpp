@@ -9,7 +9,7 @@ namespace nohca::process {
 enum class Role : u8 {
     other,
     hidden, ///< the program does not know of it, so its closing of all descriptors passes over it
-    uverbs, ///< the program's, for /dev/infiniband/uverbs0
+    uverbs, ///< the program's, for /dev/infiniband/uverbsN
     ucma,
     netlink, ///< the program's, for /dev/infiniband/rdma_cm
 };

@@ -53,7 +53,7 @@ private:
         std::snprintf(text_.data(), text_.size(), "%s%s", fabric.data(), file_tree);
         if (access(text_.data(), F_OK) < 0)
             revive_hub();
-        if (std::strstr(path_, "/hw_counters/"))
+        if (std::strstr(path_, "counters/"))
             refresh_counter(std::strrchr(path_, '/') + 1);
         std::snprintf(text_.data(), text_.size(), "%s%s%s", fabric.data(), file_tree, path_);
         path_ = text_.data();
@@ -67,8 +67,9 @@ private:
 template <class Open>
 int open_path(const char* path, int flags, const Open& open) {
     if (is_of_rdma(path) && (flags & O_PATH) == 0) [[unlikely]] {
-        if (std::strcmp(path, "/dev/infiniband/uverbs0") == 0)
-            return as_system_call(open_uverbs());
+        constexpr std::string_view uverbs = "/dev/infiniband/uverbs";
+        if (std::string_view(path).starts_with(uverbs) && access(path, F_OK) == 0)
+            return as_system_call(open_uverbs(std::strtoul(path + uverbs.size(), nullptr, 10)));
         if (std::strcmp(path, "/dev/infiniband/rdma_cm") == 0)
             return as_system_call(open_ucma());
     }

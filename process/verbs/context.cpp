@@ -139,17 +139,17 @@ std::shared_ptr<EventFile> Context::channel(int descriptor) const {
 
 nohca_path Context::resolve(nohca_path path) const {
     const Directory& directory = host.board.directory();
+    const Card& card = host.board.card();
     if (!path.has_grh || path.source_index >= max_addresses)
         throw Refusal{EINVAL};
-    if (path.source_index >= directory.address_count)
+    if (path.source_index >= card.address_count)
         throw Refusal{ENODATA};
-    const hw::Gid& source = directory.addresses[path.source_index].gid;
+    const hw::Gid& source = card.addresses[path.source_index].gid;
     const auto destination = std::bit_cast<hw::Gid>(path.destination);
     if (hw::is_ipv4(source) != hw::is_ipv4(destination))
         throw Refusal{EINVAL};
     if (!directory.has(destination) && !is_group(destination)) {
-        if (is_loopback(source) || source == link_local_gid(directory.mac) ||
-            is_loopback(destination))
+        if (is_loopback(source) || source == link_local_gid(card.mac) || is_loopback(destination))
             throw Refusal{ENETUNREACH};
         if (const Result<hw::Gid> route = source_towards(destination); !route)
             throw Refusal{raw(route.error())};
@@ -158,8 +158,8 @@ nohca_path Context::resolve(nohca_path path) const {
             throw Refusal{error};
         }
     }
-    // The kernel finds the next hop, and only a capture shows this.
-    std::ranges::copy(directory.mac, path.destination_mac);
+    // For another machine the kernel finds the next hop, and only a capture shows this.
+    std::ranges::copy(directory.card_for(destination).mac, path.destination_mac);
     path.hop_limit = route_hop_limit;
     return path;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// An open /dev/infiniband/uverbs0: what ib_uverbs keeps for one, which is handles and who uses
+// An open /dev/infiniband/uverbsN: what ib_uverbs keeps for one, which is handles and who uses
 // whom.
 #pragma once
 

@@ -35,7 +35,7 @@ std::weak_ptr<Domain>& domain_of_file(nohca_core* core, int file) {
 
 void query_device(Context& context, const Call& call) {
     const nohca_caps& caps = context.host.caps;
-    const auto guid = std::bit_cast<u64>(node_guid(context.host.board.directory().mac));
+    const auto guid = std::bit_cast<u64>(node_guid(context.host.board.card().mac));
     ib_uverbs_ex_query_device_resp response{
         .base = {.fw_ver = caps.firmware_version,
                  .node_guid = guid,
@@ -88,7 +88,9 @@ void query_port(Context& context, const Call& call) {
         throw Refusal{EINVAL};
     const nohca_host& host = context.host;
     nohca_port_attr link{};
-    nohca_core_describe_port(host.core(), host.board.directory().mtu, host.speed_mbps, &link);
+    const hw::LinkRate rate = host.board.card().rate();
+    nohca_core_describe_port(host.core(), host.board.directory().mtu, {rate.mbps, rate.lanes},
+                             &link);
     const bool active = host.is_port_active();
     call.respond(ib_uverbs_query_port_resp{
         .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,

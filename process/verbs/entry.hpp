@@ -23,7 +23,7 @@ void keep_fabric();
 /// Before a file in sysfs is opened. Any name that is no counter's is left alone.
 void refresh_counter(std::string_view name);
 
-int open_uverbs();
+int open_uverbs(u32 device);
 /// Nothing if the descriptor is not one of those.
 std::optional<int> call_uverbs(int descriptor, ib_uverbs_ioctl_hdr& call);
 /// After the program has closed one.

@@ -17,12 +17,13 @@ nohca_host::nohca_host(Membership membership)
     nohca_core_describe(core(), &caps);
 
     nohca_port_config port{.enabled = true, .mtu = board.directory().mtu};
-    std::ranges::copy(board.directory().mac, port.mac);
+    std::ranges::copy(board.card().mac, port.mac);
     require(nohca_core_set_port(core(), &port));
     follow_addresses();
     board.take_up_faults();
     bool link_up = false;
-    nohca_core_query_port(core(), &link_up, &speed_mbps);
+    nohca_link_rate rate{};
+    nohca_core_query_port(core(), &link_up, &rate);
     link_up_ = link_up;
     started_ = true;
     board.call_soon();
@@ -34,10 +35,10 @@ nohca_host::~nohca_host() {
 }
 
 void nohca_host::follow_addresses() {
-    const Directory& directory = board.directory();
-    for (; gids_set_ < directory.address_count; ++gids_set_)
-        nohca_core_set_gid(core(), gids_set_, directory.addresses[gids_set_].gid.data(),
-                           directory.mac.data(), NOHCA_NO_VLAN);
+    const Card& card = board.card();
+    for (; gids_set_ < card.address_count; ++gids_set_)
+        nohca_core_set_gid(core(), gids_set_, card.addresses[gids_set_].gid.data(), card.mac.data(),
+                           NOHCA_NO_VLAN);
 }
 
 void nohca_host::queue(Chore chore) {
@@ -74,8 +75,8 @@ void nohca_host::do_chores() {
     serve_page_faults();
 
     bool link_up = false;
-    u32 speed = 0;
-    if ((due & look_at_port) == 0 || nohca_core_query_port(core(), &link_up, &speed) != 0 ||
+    nohca_link_rate rate{};
+    if ((due & look_at_port) == 0 || nohca_core_query_port(core(), &link_up, &rate) != 0 ||
         link_up_.exchange(link_up) == link_up)
         return;
     const std::scoped_lock lock(listeners_lock_);

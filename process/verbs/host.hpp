@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The process's one adapter: the driver core on top of the process board.
+// One of the process's adapters: the driver core on top of the process board.
 #pragma once
 
 #include <memory>
@@ -64,7 +64,6 @@ struct nohca_host : nohca::Pinned {
 
     nohca::process::ProcessBoard board;
     nohca_caps caps{};
-    nohca::u32 speed_mbps = 0;
 
 private:
     void do_chores();

@@ -15,8 +15,8 @@ constexpr u32 method_of(u32 object, u32 method) {
     return object << 16 | method;
 }
 
-ib_uverbs_gid_entry gid_entry(const Directory& directory, u32 index) {
-    const LocalAddress& address = directory.addresses[index];
+ib_uverbs_gid_entry gid_entry(const Card& card, u32 index) {
+    const LocalAddress& address = card.addresses[index];
     // The interface may be one of another container.
     const u32 interface = if_nametoindex(address.interface.data());
     ib_uverbs_gid_entry entry{.gid_index = index,
@@ -27,26 +27,26 @@ ib_uverbs_gid_entry gid_entry(const Directory& directory, u32 index) {
     return entry;
 }
 
-void query_gid(const Directory& directory, const Attributes& attributes) {
+void query_gid(const Card& card, const Attributes& attributes) {
     const u64 index = attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
     if (attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) != 1 || index >= max_addresses ||
         attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS) != 0)
         throw Refusal{EINVAL};
-    if (index >= directory.address_count)
+    if (index >= card.address_count)
         throw Refusal{ENODATA};
     Call::fill(attributes.out(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY),
-               bytes_of(gid_entry(directory, index)));
+               bytes_of(gid_entry(card, index)));
 }
 
-void query_gid_table(const Directory& directory, const Attributes& attributes) {
-    const u64 count = directory.address_count;
+void query_gid_table(const Card& card, const Attributes& attributes) {
+    const u64 count = card.address_count;
     const u64 stride = attributes.number(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
     const Bytes entries = attributes.out(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
     if (stride == 0 || entries.size() / stride < count ||
         attributes.number(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS) != 0)
         throw Refusal{EINVAL};
     for (u32 index = 0; index < count; ++index)
-        Call::fill(entries.subspan(index * stride, stride), bytes_of(gid_entry(directory, index)));
+        Call::fill(entries.subspan(index * stride, stride), bytes_of(gid_entry(card, index)));
     Call::fill(attributes.out(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES), bytes_of(count));
 }
 
@@ -87,9 +87,9 @@ void run_method(Context& context, u32 method, const Attributes& attributes) {
         return attributes.give(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE,
                                context.async_events()->descriptor());
     case method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY):
-        return query_gid(context.host.board.directory(), attributes);
+        return query_gid(context.host.board.card(), attributes);
     case method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE):
-        return query_gid_table(context.host.board.directory(), attributes);
+        return query_gid_table(context.host.board.card(), attributes);
     case method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT):
         refuse_sharing("a device cannot be imported");
     case method_of(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR):

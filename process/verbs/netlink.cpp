@@ -17,20 +17,42 @@
 namespace nohca::process {
 namespace {
 
-constexpr u32 device_index = 0;
-
-std::string attribute_in_sysfs(const std::string& name) {
+std::string first_line_of(const std::string& path) {
     std::string line;
-    std::getline(std::ifstream(std::string("/sys/class/infiniband/") + device_name + '/' + name),
-                 line);
+    std::getline(std::ifstream(path), line);
     return line;
 }
 
-u64 number_in_sysfs(const std::string& name, int base = 10) {
-    std::string text = attribute_in_sysfs(name);
-    if (base == 16)
-        std::erase(text, ':');
-    return std::strtoull(text.c_str(), nullptr, base);
+/// A device as sysfs has it. One that does not exist has no name.
+struct Listed {
+    explicit Listed(u32 number)
+        : index(number), node("uverbs" + std::to_string(number)),
+          name(first_line_of("/sys/class/infiniband_verbs/" + node + "/ibdev")) {}
+
+    std::string attribute(const std::string& path) const {
+        return first_line_of("/sys/class/infiniband/" + name + '/' + path);
+    }
+
+    u64 number(const std::string& path, int base = 10) const {
+        std::string text = attribute(path);
+        if (base == 16)
+            std::erase(text, ':');
+        return std::strtoull(text.c_str(), nullptr, base);
+    }
+
+    u32 index;
+    std::string node;
+    std::string name;
+};
+
+std::optional<u32> device_index_in(ConstBytes request) {
+    for (size_t at = NLMSG_HDRLEN; at + sizeof(nlattr) + sizeof(u32) <= request.size();) {
+        const auto attribute = load_from<nlattr>(&request[at]);
+        if (attribute.nla_type == RDMA_NLDEV_ATTR_DEV_INDEX)
+            return load_from<u32>(&request[at + sizeof(nlattr)]);
+        at += NLA_ALIGN(std::max<size_t>(attribute.nla_len, sizeof(nlattr)));
+    }
+    return std::nullopt;
 }
 
 class NetlinkAnswer {
@@ -51,14 +73,14 @@ private:
     std::vector<std::byte> bytes_;
 };
 
-NetlinkAnswer answer_about_device() {
+NetlinkAnswer answer_about(const Listed& device) {
     NetlinkAnswer answer;
-    answer.add(RDMA_NLDEV_ATTR_DEV_INDEX, device_index);
-    answer.add(RDMA_NLDEV_ATTR_DEV_NAME, device_name);
+    answer.add(RDMA_NLDEV_ATTR_DEV_INDEX, device.index);
+    answer.add(RDMA_NLDEV_ATTR_DEV_NAME, device.name);
     return answer;
 }
 
-NetlinkAnswer answer_about(const CmIdSummary& id) {
+NetlinkAnswer answer_about(const Listed& device, const CmIdSummary& id) {
     NetlinkAnswer entry;
     entry.add(RDMA_NLDEV_ATTR_PORT_INDEX, u32{1});
     entry.add(RDMA_NLDEV_ATTR_RES_CM_IDN, id.handle);
@@ -78,42 +100,43 @@ NetlinkAnswer answer_about(const CmIdSummary& id) {
     }
     NetlinkAnswer table;
     table.add_bytes(RDMA_NLDEV_ATTR_RES_CM_ID_ENTRY, entry.bytes());
-    NetlinkAnswer answer = answer_about_device();
+    NetlinkAnswer answer = answer_about(device);
     answer.add_bytes(RDMA_NLDEV_ATTR_RES_CM_ID, table.bytes());
     return answer;
 }
 
-int list_cm_ids(std::vector<NetlinkAnswer>& answers) {
+int list_cm_ids(const Listed& device, std::vector<NetlinkAnswer>& answers) {
     State& state = State::get();
     const std::scoped_lock lock(state.hub_lock);
-    Message list = state.call_hub({Word::cm_ids}, {});
+    Message list = state.call_hub({Word::cm_ids, device.index}, {});
     for (CmIdSummary id{}; list.take(id);)
-        answers.push_back(answer_about(id));
+        answers.push_back(answer_about(device, id));
     return static_cast<int>(list.head.value);
 }
 
 /// Returns an errno.
-int describe(u32 command, std::string_view request, std::vector<NetlinkAnswer>& answers) {
+int describe(const Listed& device, u32 command, std::string_view request,
+             std::vector<NetlinkAnswer>& answers) {
     if (command == RDMA_NLDEV_CMD_RES_CM_ID_GET)
-        return list_cm_ids(answers);
+        return list_cm_ids(device, answers);
     NetlinkAnswer& answer = answers.emplace_back();
     if (command == RDMA_NLDEV_CMD_GET || command == RDMA_NLDEV_CMD_PORT_GET) {
-        answer = answer_about_device();
+        answer = answer_about(device);
         answer.add(RDMA_NLDEV_ATTR_PORT_INDEX, u32{1}); // of a device, it is the number of ports
     }
     switch (command) {
     case RDMA_NLDEV_CMD_GET:
-        answer.add(RDMA_NLDEV_ATTR_FW_VERSION, attribute_in_sysfs("fw_ver"));
-        answer.add(RDMA_NLDEV_ATTR_NODE_GUID, number_in_sysfs("node_guid", 16));
-        answer.add(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, number_in_sysfs("sys_image_guid", 16));
-        answer.add(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, static_cast<u8>(number_in_sysfs("node_type")));
+        answer.add(RDMA_NLDEV_ATTR_FW_VERSION, device.attribute("fw_ver"));
+        answer.add(RDMA_NLDEV_ATTR_NODE_GUID, device.number("node_guid", 16));
+        answer.add(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device.number("sys_image_guid", 16));
+        answer.add(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, static_cast<u8>(device.number("node_type")));
         answer.add(RDMA_NLDEV_ATTR_DEV_PROTOCOL, "roce");
         return 0;
     case RDMA_NLDEV_CMD_PORT_GET: {
-        const std::string interface = attribute_in_sysfs("ports/1/gid_attrs/ndevs/1");
-        answer.add(RDMA_NLDEV_ATTR_PORT_STATE, static_cast<u8>(number_in_sysfs("ports/1/state")));
+        const std::string interface = device.attribute("ports/1/gid_attrs/ndevs/1");
+        answer.add(RDMA_NLDEV_ATTR_PORT_STATE, static_cast<u8>(device.number("ports/1/state")));
         answer.add(RDMA_NLDEV_ATTR_PORT_PHYS_STATE,
-                   static_cast<u8>(number_in_sysfs("ports/1/phys_state")));
+                   static_cast<u8>(device.number("ports/1/phys_state")));
         answer.add(RDMA_NLDEV_ATTR_NDEV_INDEX, u32{if_nametoindex(interface.c_str())});
         answer.add(RDMA_NLDEV_ATTR_NDEV_NAME, interface);
         return 0;
@@ -122,7 +145,7 @@ int describe(u32 command, std::string_view request, std::vector<NetlinkAnswer>& 
         const bool is_cm = request.contains("rdma_cm");
         if (!is_cm && !request.contains("uverbs"))
             return ENOENT;
-        answer.add(RDMA_NLDEV_ATTR_CHARDEV_NAME, is_cm ? "rdma_cm" : "uverbs0");
+        answer.add(RDMA_NLDEV_ATTR_CHARDEV_NAME, is_cm ? "rdma_cm" : device.node);
         answer.add(RDMA_NLDEV_ATTR_CHARDEV, u64{makedev(1, 3)});
         answer.add(RDMA_NLDEV_ATTR_CHARDEV_ABI,
                    static_cast<u64>(is_cm ? RDMA_USER_CM_ABI_VERSION : NOHCA_ABI_VERSION));
@@ -138,6 +161,22 @@ int describe(u32 command, std::string_view request, std::vector<NetlinkAnswer>& 
     default:
         return EOPNOTSUPP;
     }
+}
+
+/// About the device that the request names. A list of devices or ports that names none has all.
+int describe_all(const nlmsghdr& head, ConstBytes request, std::vector<NetlinkAnswer>& answers) {
+    if (RDMA_NL_GET_CLIENT(head.nlmsg_type) != RDMA_NL_NLDEV)
+        return EINVAL;
+    const u32 command = RDMA_NL_GET_OP(head.nlmsg_type);
+    const std::string_view text(reinterpret_cast<const char*>(request.data()), request.size());
+    const std::optional<u32> named = device_index_in(request);
+    if (named || (command != RDMA_NLDEV_CMD_GET && command != RDMA_NLDEV_CMD_PORT_GET)) {
+        const Listed device(named.value_or(0));
+        return device.name.empty() ? EINVAL : describe(device, command, text, answers);
+    }
+    for (Listed device(0); !device.name.empty(); device = Listed(device.index + 1))
+        describe(device, command, text, answers);
+    return 0;
 }
 
 /// It binds one that has none, as sending would.
@@ -169,12 +208,7 @@ int answer_netlink(int socket, ConstBytes request) {
         };
 
         std::vector<NetlinkAnswer> answers;
-        const int error =
-            RDMA_NL_GET_CLIENT(head.nlmsg_type) != RDMA_NL_NLDEV
-                ? EINVAL
-                : describe(RDMA_NL_GET_OP(head.nlmsg_type),
-                           {reinterpret_cast<const char*>(request.data()), request.size()},
-                           answers);
+        const int error = describe_all(head, request, answers);
         const bool is_list = (head.nlmsg_flags & NLM_F_DUMP) != 0;
         for (const NetlinkAnswer& answer : answers) {
             if (!answer.bytes().empty())

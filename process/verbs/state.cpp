@@ -67,16 +67,21 @@ State& State::get() {
     return current.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
-nohca_host& State::host() {
-    if (host_ && !host_->is_alive() && contexts_.empty() && !stand_in_)
-        host_.reset();
-    if (!host_)
-        host_ = std::make_unique<nohca_host>(with_new_mail(Membership::join));
-    return *host_;
+nohca_host& State::host(u32 device) {
+    std::unique_ptr<nohca_host>& kept = hosts_[device];
+    const auto uses_it = [&](const auto& each) { return &each.second->host == kept.get(); };
+    if (kept && !kept->is_alive() && std::ranges::none_of(contexts_, uses_it) && !stand_in_)
+        kept.reset();
+    if (!kept)
+        kept = std::make_unique<nohca_host>(
+            with_new_mail([&](Mail mail) { return Membership::join(std::move(mail), device); }));
+    return *kept;
 }
 
-int State::open_context() {
-    nohca_host& adapter = host();
+int State::open_context(u32 device) {
+    if (device >= max_devices)
+        throw Refusal{ENOENT};
+    nohca_host& adapter = host(device);
     os::Descriptor file = Mapping<nohca_ib_status>::make_file("nohca uverbs");
     contexts_[identity_of(file.get())] = std::make_unique<Context>(adapter, file);
     const int descriptor = file.get();
@@ -106,7 +111,7 @@ Context* State::context_for_device_memory(int descriptor) {
     constexpr u32 first_handle = 1U << 31;
     if (!stand_in_)
         stand_in_ = std::make_unique<Context>(
-            host(), Mapping<nohca_ib_status>::make_file("nohca uverbs"), first_handle);
+            host(0), Mapping<nohca_ib_status>::make_file("nohca uverbs"), first_handle);
     return stand_in_.get();
 }
 
@@ -116,14 +121,21 @@ void State::release_closed_contexts() {
             by_descriptor_[descriptor] = nullptr;
     }
     const std::set<u64> open = open_files();
-    if (std::erase_if(contexts_, [&](const auto& each) { return !open.contains(each.first); }) != 0)
-        host_->board.report();
+    if (std::erase_if(contexts_, [&](const auto& each) { return !open.contains(each.first); }) == 0)
+        return;
+    for (const auto& each : hosts_) {
+        if (each)
+            each->board.report();
+    }
 }
 
 void State::report_at_exit() {
     // exit() may have been called from a signal handler that interrupted a verb.
-    if (const std::unique_lock lock(verbs_lock, std::try_to_lock); lock && host_)
-        host_->board.report_if_free();
+    const std::unique_lock lock(verbs_lock, std::try_to_lock);
+    for (const auto& each : hosts_) {
+        if (lock && each)
+            each->board.report_if_free();
+    }
 }
 
 Message State::call_hub(Head head, ConstBytes body, std::span<const int> descriptors) {
@@ -161,7 +173,8 @@ void keep_fabric() {
 
 int revive_hub() {
     const char* program = std::getenv(program_variable);
-    std::array<const char*, 4> words{program, "hub", fabric_directory()};
+    std::array<const char*, 5> words{program, "hub", fabric_directory(),
+                                     std::getenv(devices_variable)};
     std::array<char*, 1> no_environment{};
     pid_t child = 0;
     if (!program || posix_spawn(&child, program, nullptr, nullptr, const_cast<char**>(words.data()),
@@ -174,18 +187,18 @@ int revive_hub() {
 }
 
 void refresh_counter(std::string_view name) {
-    const u32 index = std::ranges::find(hw::counter_names, name) - hw::counter_names.begin();
-    if (index != hw::counter_count)
+    if (!name.empty())
         guarded([&] {
-            return static_cast<int>(State::get().call_hub({Word::counter, index}, {}).head.value);
+            const ConstBytes body = std::as_bytes(std::span(name));
+            return static_cast<int>(State::get().call_hub({Word::counter}, body).head.value);
         });
 }
 
-int open_uverbs() {
-    return guarded([] {
+int open_uverbs(u32 device) {
+    return guarded([device] {
         State& state = State::get();
         const std::scoped_lock lock(state.verbs_lock);
-        return state.open_context();
+        return state.open_context(device);
     });
 }
 

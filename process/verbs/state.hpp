@@ -15,7 +15,7 @@ public:
     static State* find();
 
     /// These four need `verbs_lock`.
-    int open_context();
+    int open_context(u32 device);
     /// Null if the descriptor is no context's. Throws for a context of another process.
     Context* context_for(int descriptor);
     /// Device memory needs no other object. So in place of its parent's context, a forked child
@@ -41,9 +41,9 @@ public:
     size_t cm_channels_kept = 0;     ///< when those were last dropped
 
 private:
-    nohca_host& host();
+    nohca_host& host(u32 device);
 
-    std::unique_ptr<nohca_host> host_;
+    std::array<std::unique_ptr<nohca_host>, max_devices> hosts_;
     std::map<u64, std::unique_ptr<Context>> contexts_; ///< by their file's identity
     std::array<std::atomic<Context*>, 4096> by_descriptor_{};
     std::optional<Mail> hub_;

@@ -29,6 +29,8 @@ ON_OTHER_MACHINES = {
     "tests/install": ["mmdebstrap", "ovmf", "python3-virt-firmware"],
     "tests/libvirt": ["libvirt-daemon-system", "libvirt-clients"],
 }
+# For the tests that are marked `tools`.
+TOOLS = ["chromium", "hwloc-nox", "infiniband-diags", "libgloo-dev", "prometheus-node-exporter"]
 
 
 def run(runner: Runner, tier: str) -> None:
@@ -74,9 +76,10 @@ def _ctest(tier: str) -> Job:
     return Job("host tests", _in_lab(ctest + options), [USER_SPACE], lambda _: read_junit(report, repeat))
 
 
-def _pytest(name: str, tests: list[str], kernels: list[str]) -> Job:
+def _pytest(name: str, tests: list[str], kernels: list[str], needs_tools: bool) -> Job:
     """One group of tests/conftest.py."""
     packages = next((names for top, names in ON_OTHER_MACHINES.items() if tests[0].startswith(top)), None)
+    packages = TOOLS if needs_tools else packages
     listing, report = (OUTPUT / f"{file_name(name)}.{suffix}" for suffix in ("tests", "xml"))
     listing.write_text("".join(f"{test}\n" for test in tests))
 

@@ -18,6 +18,7 @@ from .guest import Guest, Job
 from .options import Options
 from .orders import Orders
 from .report import LabError, say
+from .scenario import Scenario
 from .terminal import Terminal
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -99,9 +100,10 @@ def _use_guests(options: Options) -> int:
 
 def _use(cluster: Cluster, artifacts: Artifacts | None, hung: list[Guest]) -> int:
     options, orders = cluster.options, Orders(cluster)
-    if options.action == "up":
-        return _keep(cluster, orders)
-    status = Terminal(cluster).run() if options.action == "shell" else _run(cluster, artifacts, hung)
+    with Scenario(cluster, artifacts.note if artifacts else lambda _: None):
+        if options.action == "up":
+            return _keep(cluster, orders)
+        status = Terminal(cluster).run() if options.action == "shell" else _run(cluster, artifacts, hung)
     cluster.check_kernel_logs(scan_for_leaks=status == 0)
     if options.disks:
         cluster.run_in(cluster.running(), ["sync"])

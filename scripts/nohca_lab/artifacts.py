@@ -10,6 +10,7 @@ from typing import IO
 from .cluster import Cluster
 from .findings import ASK_SECONDS, LAB_OWN, TITLES, Finding, Inquiry
 from .guest import Guest
+from .recording import Recording
 from .report import say
 
 SNAPSHOT = r"rdma -j statistic show | tr -d '\n'; echo"
@@ -40,6 +41,7 @@ class Artifacts:
         for guest in cluster.guests:
             for name in ("output.log", *(f"{topic}.txt" for topic in TITLES)):
                 (directory / f"guest{guest.index}.{name}").unlink(missing_ok=True)
+        self._recording = Recording(cluster, directory) if cluster.options.nohca_guests() else None
         self._save_counters(Inquiry(cluster))
         loop = ["sh", "-c", f"while sleep {SNAPSHOT_INTERVAL_SECONDS}; do {SNAPSHOT}; done"]
         self._loops = [guest.start(loop, file, environment=LAB_OWN) for guest, file in self._counters.items()]
@@ -48,10 +50,16 @@ class Artifacts:
         with (self._directory / f"guest{guest.index}.output.log").open("ab") as file:
             file.write(data)
 
+    def note(self, text: str) -> None:
+        if self._recording:
+            self._recording.note(text)
+
     def finish(self, inquiry: Inquiry, findings: list[Finding]) -> None:
         for loop in self._loops:
             loop.signal()
         self._save_counters(inquiry)
+        if self._recording:
+            self._recording.finish()
         for finding in findings:
             (self._directory / f"guest{finding.guest.index}.{finding.topic}.txt").write_text(finding.text)
             if finding.topic == "crashes":

@@ -17,6 +17,8 @@ from .network import Network, needs_server
 from .options import Options
 from .process import Process
 from .report import LabError, say, tail
+from .timetable import Step, read_steps
+from .topology import Topology
 
 # For a boot or a leak scan. A debug kernel on a crowded host needs minutes.
 PATIENCE_SECONDS = 600
@@ -44,6 +46,8 @@ class Cluster:
         self.guests: list[Guest] = []
         self.states: dict[Guest, State] = {}
         self.barrier = Barrier()
+        self.steps: list[Step] = []  # of the scenario
+        self.on_return: Callable[[Guest], None] = lambda _: None  # when a guest is ready after a new boot
         self._machines: dict[Guest, Machine] = {}
         self._changed = threading.Condition()
         self._failure: str | None = None  # of a boot that nobody is waiting for
@@ -139,6 +143,10 @@ class Cluster:
             self._machines[guest].set_paused(paused)
             self.states[guest] = State.PAUSED if paused else State.UP
 
+    def set_cable(self, guest: Guest, rail: int, plugged: bool) -> None:
+        with self._changed:
+            self._machines[guest].set_cable(rail, plugged)
+
     def await_boot(self, guest: Guest) -> None:
         self.wait_until(lambda: self.states[guest] != State.BOOTING, 2 * PATIENCE_SECONDS, f"guest {guest.index}")
 
@@ -190,6 +198,7 @@ class Cluster:
         with self._changed:
             if life.status() is None:
                 self.states[guest] = State.UP
+                self.on_return(guest)
                 # Under `lab run`, its command has ended with its last life.
                 if self.options.action != "run":
                     self.barrier.join(guest.index)
@@ -201,16 +210,18 @@ class Cluster:
         uses_nohca = bool(options.nohca_guests())
         if uses_nohca:
             builds.user_space(["nohca", "provider"] + ([] if options.small_root else ["preload"]))
-        elif needs_server(options):
+        elif needs_server(options) or options.port_texts or options.scenario:
             builds.user_space(["nohca"])
+        topology = Topology(options)
+        self.steps = read_steps(options, topology)
         modules = builds.modules(kernel) if uses_nohca else []
         if "siw" in options.adapters:
             modules.append(siw.module(kernel))
 
         work = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/run/lab")))
         logs = options.artifacts or work
-        image = initramfs.build(options, kernel, modules, work)
-        self.network = Network(options, work, logs)
+        image = initramfs.build(options, topology, kernel, modules, work)
+        self.network = Network(options, topology, work, logs)
         self._cleanup.callback(self.network.stop)
         self.network.start()
         site = Site(options, kernel, image, self.network, self.barrier, work, logs)

@@ -14,6 +14,7 @@ LAB_OWN = {"LAB_OWN": "1"}
 ASK_SECONDS = 20
 TRACE_SECONDS = 60
 LINES_SHOWN = {"why": 20, "status": 40}
+NOTHING = "no incident is on record"
 TITLES = {
     "crashes": "crashed programs",
     "why": "nohca why",
@@ -56,7 +57,7 @@ class Inquiry:
         found += self._ask(others, "status", ["rdma", "resource", "show", "qp"], ASK_SECONDS)
         found += self._ask(hung, "stacks", ["lab-stacks"], TRACE_SECONDS)
         found += self._ask(self._cluster.guests, "crashes", ["lab-crashes"], TRACE_SECONDS)
-        found = [finding for finding in found if finding.text and "no incident is on record" not in finding.text]
+        found = [finding for finding in found if finding.text and NOTHING not in finding.text]
         return sorted(found, key=lambda finding: (finding.guest.index, list(TITLES).index(finding.topic)))
 
     def run(self, sinks: dict[Guest, Sink | None], command: list[str], seconds: float) -> list[Job]:
@@ -80,10 +81,14 @@ class Inquiry:
 
     def _ask_server(self, guest: Guest, topic: str) -> Finding:
         """That works also while the guest hangs."""
-        network = self._cluster.network
-        command, socket = network.ask(guest.index, topic), str(network.adapter_socket(guest.index))
-        try:
-            answer = subprocess.run(command, capture_output=True, text=True, timeout=ASK_SECONDS)
-        except subprocess.TimeoutExpired:
-            return Finding(guest, topic, f"(nohca serve has not answered within {ASK_SECONDS} s)")
-        return Finding(guest, topic, (answer.stdout + answer.stderr).replace(socket, "nohca0"))
+        network, text = self._cluster.network, ""
+        for rail in range(self._cluster.options.ports):
+            command = network.ask(guest.index, rail, topic)
+            try:
+                answer = subprocess.run(command, capture_output=True, text=True, timeout=ASK_SECONDS)
+            except subprocess.TimeoutExpired:
+                return Finding(guest, topic, f"(nohca serve has not answered within {ASK_SECONDS} s)")
+            if NOTHING not in answer.stderr:
+                name = network.topology.device_name(guest.index, rail)
+                text += (answer.stdout + answer.stderr).replace(str(network.adapter_socket(guest.index, rail)), name)
+        return Finding(guest, topic, text)

@@ -11,6 +11,7 @@ from pathlib import Path
 from . import builds, cache, module_tree, sandbox
 from .kernels import Kernel
 from .options import Options
+from .topology import Topology
 
 GUEST_FILES = cache.PACKAGE / "in_guest"
 PROVIDERS = Path("/etc/libibverbs.d")
@@ -42,7 +43,7 @@ def shares(options: Options, kernel: Kernel) -> list[Share]:
     ]
 
 
-def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> Path:
+def build(options: Options, topology: Topology, kernel: Kernel, modules: list[Path], work: Path) -> Path:
     stage, image = work / "initramfs", work / "initramfs.cpio"
     upper = stage / "upper"
     for name in ("bin", "proc", "root", "lower", "work", "providers", "upper/etc"):
@@ -74,8 +75,9 @@ def build(options: Options, kernel: Kernel, modules: list[Path], work: Path) -> 
 
     (stage / "shares").write_text("".join(map(_mount_line, shares(options, kernel))))
     (upper / "etc/lab-environment").write_bytes(os.fsencode("\0".join(_environment(options))))
-    hosts = [f"192.0.2.{index} guest{index}\n" for index in range(1, len(options.adapters) + 1)]
-    (upper / "etc/hosts").write_text("".join(["127.0.0.1 localhost\n::1 localhost\n", *hosts]))
+    (upper / "etc/lab-ports").write_text("".join(f"{line}\n" for line in topology.table()))
+    hosts = ["127.0.0.1 localhost", "::1 localhost", *topology.hosts()]
+    (upper / "etc/hosts").write_text("".join(f"{line}\n" for line in hosts))
     (upper / "etc/resolv.conf").touch()
 
     with image.open("wb") as output:
@@ -101,6 +103,7 @@ def _environment(options: Options) -> list[str]:
     cwd = options.working_directory() if options.shares or Path.cwd().is_relative_to(cache.CHECKOUT) else cache.CHECKOUT
     return [
         f"LAB_GUESTS={len(options.adapters)}",
+        f"LAB_PORTS={options.ports}",
         f"PATH={sandbox.SEARCH_PATH}:{builds.USER / 'bin'}",
         f"PWD={cwd}",
         "TERM=dumb",

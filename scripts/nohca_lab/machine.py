@@ -15,7 +15,7 @@ from .barrier import Barrier
 from .guest import Guest
 from .initramfs import Share, shares
 from .kernels import Kernel
-from .network import Network
+from .network import Network, numbered
 from .options import Options
 from .process import Process
 from .report import LabError, tail
@@ -57,7 +57,7 @@ class Machine:
         with agent_port, barrier_port:
             ports = [agent_port.fileno(), barrier_port.fileno()]
             exports = {share: self._export(share) for share in shares(site.options, site.kernel)}
-            command = qemu.machine(site.options, site.kernel, site.initramfs, index)
+            command = qemu.machine(site.options, site.network.topology, site.kernel, site.initramfs, index)
             command += site.network.qemu_arguments(index) + self._disks()
             command += qemu.console(self.guest.log.path, self.monitor) + qemu.links_to_host(ports, exports)
             descriptors = [*ports, *(file.fileno() for file in self._blank_disks), *site.network.plug(index)]
@@ -86,8 +86,12 @@ class Machine:
 
     def set_paused(self, paused: bool) -> None:
         # A stopped QEMU takes no frames, and its peer's transmit queue would time out.
-        link = [("set_link", {"name": "wire", "up": not paused})] * self._site.network.has_wire(self.guest.index)
+        link = [("set_link", {"name": wire, "up": not paused}) for wire in self._site.network.wires(self.guest.index)]
         self._execute([("stop", {}), *link] if paused else [*link, ("cont", {})])
+
+    def set_cable(self, rail: int, plugged: bool) -> None:
+        """Of a virtio-net interface."""
+        self._execute([("set_link", {"name": numbered("nic", rail), "up": plugged})])
 
     def _execute(self, commands: list[tuple[str, dict[str, object]]]) -> None:
         with socket.socket(socket.AF_UNIX) as connection, connection.makefile() as answers:

@@ -61,7 +61,7 @@ def _enter(options: Options) -> int:
 
 
 def _named_directories(options: Options) -> list[Path]:
-    files = [options.capture, *options.disks, options.qemu]
+    files = [options.capture, *options.disks, options.qemu, options.scenario]
     named = [cache.CHECKOUT, cache.CACHE, *options.shares, options.artifacts]
     named += [file.parent for file in files if isinstance(file, Path)]
     named += [kept.HOMES] if kept.HOMES.exists() else []

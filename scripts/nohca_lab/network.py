@@ -14,17 +14,15 @@ from .kept import Home
 from .options import Options
 from .process import Process
 from .report import LabError
+from .topology import Port, Topology, mac_address
 
 READY_SECONDS = 60
 
 
-def mac_address(index: int) -> str:
-    return f"02:00:00:00:00:{index:02x}"
-
-
 def needs_server(options: Options) -> bool:
     """One or two virtio-net guests need no switch, so nothing of nohca's slows an rxe baseline."""
-    return "pci" in options.adapters or len(options.adapters) > 2 or options.capture is not None
+    is_one_cable = len(options.adapters) <= 2 and options.ports == 1
+    return "pci" in options.adapters or not is_one_cable or options.capture is not None
 
 
 class CableEnd:
@@ -64,7 +62,8 @@ class CableEnd:
 
 
 class Network:
-    def __init__(self, options: Options, work: Path, logs: Path) -> None:
+    def __init__(self, options: Options, topology: Topology, work: Path, logs: Path) -> None:
+        self.topology = topology
         self._options = options
         self._work = work
         self._logs = logs
@@ -106,14 +105,15 @@ class Network:
         options = self._options
         return (Home(options.name).directory if options.action == "up" else self._work) / f"{server}.control"
 
-    def ask(self, index: int, command: str) -> list[str]:
+    def ask(self, index: int, rail: int, *command: str) -> list[str]:
         """A nohca command about a guest's PCI adapter, for the host."""
         control = self.control_socket(f"serve{index}" if self._options.separate else "serve")
-        return [str(builds.SERVER), command, "--control", str(control), "--adapter", mac_address(index)]
+        return [str(builds.SERVER), *command, "--control", str(control), "--adapter", mac_address(index, rail)]
 
-    def has_wire(self, index: int) -> bool:
-        """Whether the guest's QEMU has the netdev `wire`."""
-        return self._options.adapters[index - 1] != "pci" and bool(self._cables or self.servers)
+    def wires(self, index: int) -> list[str]:
+        """The netdevs of the guest's QEMU."""
+        has_any = self._options.adapters[index - 1] != "pci" and bool(self._cables or self.servers)
+        return [numbered("wire", port.rail) for port in self.topology.ports if has_any]
 
     def plug(self, index: int) -> list[int]:
         """The descriptors that a guest's new QEMU needs."""
@@ -123,38 +123,62 @@ class Network:
         if index in self._cables:
             self._cables[index].unplug()
 
-    def device(self, index: int) -> dict[str, object]:
+    def device(self, index: int, rail: int = 0) -> dict[str, object]:
         """A guest's PCI adapter, for -device and device_add."""
-        address = {"type": "unix", "path": str(self.adapter_socket(index))}
-        return {"driver": "vfio-user-pci", "id": "adapter", "bus": "bay", "socket": address}
+        address = {"type": "unix", "path": str(self.adapter_socket(index, rail))}
+        return {"driver": "vfio-user-pci", "id": numbered("adapter", rail), "bus": numbered("bay", rail),
+                "socket": address}
 
     def restart(self, server: Process) -> None:
         """Starts a server again that has been stopped."""
         self.servers[self.servers.index(server)] = _ready(Process(server.name, server.command, server.log))
 
     def qemu_arguments(self, index: int) -> list[str]:
+        return [word for port in self.topology.ports for word in self._port_arguments(index, port)]
+
+    def adapter_socket(self, index: int, rail: int = 0) -> Path:
+        return self._work / numbered(f"adapter{index}", rail)
+
+    def _port_arguments(self, index: int, port: Port) -> list[str]:
+        rail = port.rail
         if self._options.adapters[index - 1] == "pci":
             # Behind a root port, the adapter can be unplugged.
-            return ["-device", "pcie-root-port,id=bay,chassis=1", "-device", json.dumps(self.device(index))]
-        nic = f"virtio-net-pci,mac={mac_address(index)},host_mtu=9000,rx_queue_size=1024,romfile="
+            return [*_bay(port), "-device", json.dumps(self.device(index, rail))]
+        nic = f"virtio-net-pci,id={numbered('nic', rail)},mac={mac_address(index, rail)}"
+        nic += ",host_mtu=9000,rx_queue_size=1024,romfile="
+        bay = _bay(port) if port.pci_bus else []
+        nic += f",bus={numbered('bay', rail)}" if bay else ""
         if index in self._cables:
             backend = f"stream,addr.type=fd,addr.str={self._cables[index].socket.fileno()}"
         elif self.servers:
             backend = f"stream,addr.type=unix,addr.path={self._hub}"
         else:
-            return ["-device", nic]  # with no peer, QEMU drops its frames
-        return ["-netdev", f"{backend},id=wire", "-device", f"{nic},netdev=wire"]
-
-    def adapter_socket(self, index: int) -> Path:
-        return self._work / f"adapter{index}"
+            return [*bay, "-device", nic]  # with no peer, QEMU drops its frames
+        wire = numbered("wire", rail)
+        return [*bay, "-netdev", f"{backend},id={wire}", "-device", f"{nic},netdev={wire}"]
 
     def _serve(self, name: str, guests: list[int], arguments: list[str]) -> None:
-        sockets = [str(self.adapter_socket(index)) for index in guests]
-        macs = [word for index in guests for word in ("--mac", mac_address(index))]
+        adapters = [(index, port.rail) for index in guests for port in self.topology.ports]
+        sockets = [str(self.adapter_socket(*adapter)) for adapter in adapters]
+        macs = [word for adapter in adapters for word in ("--mac", mac_address(*adapter))]
         command = [str(builds.SERVER), "serve", *sockets, *macs, *arguments]
         command += ["--control", str(self.control_socket(name)), *["--hot-plug"] * self._options.hot_plug]
         self.servers.append(Process(f"nohca {name}", command, self._logs / f"{name}.log"))
         _ready(self.servers[-1])
+
+
+def numbered(name: str, rail: int) -> str:
+    return f"{name}-{rail}" if rail else name
+
+
+def _bay(port: Port) -> list[str]:
+    """A root port. For a stated bus it sits on a host bridge of its own, which has the bus before that."""
+    root_port = f"pcie-root-port,id={numbered('bay', port.rail)},chassis={1 + port.rail}"
+    if port.pci_bus is None:
+        return ["-device", f"{root_port},bus=pcie.0"]
+    bridge = f"pxb-pcie,id=bridge{port.rail},bus=pcie.0,bus_nr={port.pci_bus - 1}"
+    bridge += "" if port.numa is None else f",numa_node={port.numa}"
+    return ["-device", bridge, "-device", f"{root_port},bus=bridge{port.rail}"]
 
 
 def _ready(server: Process) -> Process:

@@ -22,6 +22,7 @@ KERNELS = (*DEBIAN_KERNELS, "debug")
 ORDERS = ("attach", "kill", "restart", "pause", "resume")  # to a lab that is running
 INHERITED = "NOHCA_LAB_ENV_"  # before the name of a variable that has come through sudo
 MAX_GUESTS = 254  # the addresses of 192.0.2.0/24
+MAX_PORTS = 16
 MAX_CPUS = 255
 MIB = 1 << 20
 MIN_MEMORY = 256 * MIB
@@ -32,6 +33,9 @@ class Options:
     action: str = "run"
     command: list[str] = field(default_factory=list)
     adapters: list[str] = field(default_factory=lambda: ["pci", "pci"])  # one for each guest
+    ports: int = 1  # of each guest
+    port_texts: list[str] = field(default_factory=list)  # what is stated of the first ones
+    one_subnet: bool = False
     kernel: str = "6.12"  # a name, or an absolute path
     cpus: int = 1
     memory: int = 2048 * MIB
@@ -52,6 +56,7 @@ class Options:
     qemu: Path | None = None
     user_space: bool = False
     faults: list[tuple[int | None, list[str]]] = field(default_factory=list)  # a guest or all, and the words
+    scenario: Path | None = None
     name: str = "default"  # of a lab that is kept up
     guest: int = 1  # that an order is about
     attach_timeout: float | None = None
@@ -83,12 +88,17 @@ def parse(arguments: list[str]) -> Options:
         if len(adapters) not in (1, guests):
             raise LabError(f"--adapter names {len(adapters)} adapters for {guests} guests; name one, or one each")
         values["adapters"] = adapters * (guests // len(adapters))
+        values.setdefault("ports", max(len(values.get("port_texts", [])), 1))
     settings = values.pop("settings", []) + ([("NOHCA_CHECK", "1")] if values.pop("check", False) else [])
     values["environment"] = {name: _value_of(name) if value is None else value for name, value in settings}
     values["inherited"] = [name for name, value in settings if value is None]
     options = Options(**values)
     if options.small_root and options.kernel in KERNELS and options.kernel != Options.kernel:
         raise LabError(f"--small-root has only Linux {Options.kernel}; leave it out for --kernel {options.kernel}")
+    if not len(options.port_texts) <= options.ports <= MAX_PORTS:
+        raise LabError(f"there are more --port options than --ports, which can be up to {MAX_PORTS}")
+    if options.one_subnet and options.ports * len(options.adapters) > MAX_GUESTS:
+        raise LabError(f"--one-subnet has addresses for {MAX_GUESTS} ports of all guests together")
     for guest, _ in options.faults:
         if not options.nohca_guests() or guest not in (None, *options.nohca_guests()):
             raise LabError(f"--fault needs {f'a guest {guest}' if guest else 'a guest'} whose adapter is pci or soft")
@@ -170,12 +180,18 @@ def _add_guest_options(parser: argparse.ArgumentParser) -> None:
     add("--memory", type=_memory, metavar="SIZE", help="for each guest (default 2G)")
     add("--adapter", dest="adapters", type=_adapters, metavar="|".join(ADAPTERS),
         help="one for all guests (default pci), or a comma list with one each")
+    add("--ports", type=lambda text: _count(text, MAX_PORTS), metavar="N",
+        help="adapters in each guest, each on a subnet of its own (default 1)")
+    add("--port", dest="port_texts", action="append", metavar="'KEY=VALUE,...'",
+        help="the nth states the nth adapter's name, numa, pci, speed, width, or enforce")
+    add("--one-subnet", action="store_true", help="put all adapters on one subnet")
     add("--accel", type=str.lower, choices=("kvm", "tcg"), help="default: kvm where it works")
     add("--separate", action="store_true", help="a process for each PCI adapter, so that packets flow between them")
     add("--hot-plug", action="store_true", help="PCI adapters that QEMU can unplug; each has one interrupt vector")
     add("--capture", type=_output_file, metavar="FILE", help="write the frames between guests as pcap")
     add("--fault", dest="faults", action="append", type=_fault, metavar="'[N:]FAULT'",
         help="what `nohca fault set` takes, such as 'loss 5%%', for all guests or for guest N; repeatable")
+    add("--scenario", type=_file, metavar="FILE", help="commit this file's faults and crashes over time")
     add("--append", action="append", metavar="TEXT", help="add to the kernel's command line")
     add("--disk", dest="disks", action="append", type=_disk, metavar="SIZE|FILE",
         help="a blank disk for every guest, or a raw image for guest 1; repeatable")

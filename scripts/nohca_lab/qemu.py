@@ -12,6 +12,7 @@ from .initramfs import Share
 from .kernels import Kernel
 from .options import MIB, Options
 from .report import LabError
+from .topology import Topology
 
 FIRST_WITH_VFIO_USER = (10, 1)
 FUNCTIONS = 8  # of a PCI device
@@ -62,22 +63,36 @@ def clock_arguments(options: Options) -> list[str]:
     return [f"tsc_early_khz={_host_tsc_khz()}"] if accelerator(options) == "tcg" else []
 
 
-def board(options: Options) -> list[str]:
+def board(options: Options, numa_nodes: int | None = None) -> list[str]:
     accel = accelerator(options)
     return [
         program(options), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-        "-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,smm=off",
-        "-accel", accel, "-cpu", "host" if accel == "kvm" else EMULATED_CPU, "-smp", str(options.cpus),
-        # The adapter maps guest RAM through its descriptor.
-        "-object", f"memory-backend-memfd,id=ram,share=on,size={options.memory // MIB}M",
+        "-machine", "q35,sata=off,smbus=off,i8042=off,smm=off",
+        "-accel", accel, "-cpu", "host" if accel == "kvm" else EMULATED_CPU, *_cpus_and_memory(options, numa_nodes),
     ]
 
 
-def machine(options: Options, kernel: Kernel, initramfs: Path, index: int) -> list[str]:
+def _cpus_and_memory(options: Options, nodes: int | None) -> list[str]:
+    def memory(name: str, size: int) -> list[str]:
+        # The adapter maps guest RAM through its descriptor.
+        return ["-object", f"memory-backend-memfd,id={name},share=on,size={size}M"]
+
+    if nodes is None:
+        return ["-smp", str(options.cpus), "-machine", "memory-backend=ram", *memory("ram", options.memory // MIB)]
+    # Linux warns of a socket whose CPUs are on different nodes.
+    each = options.memory // MIB // nodes
+    arguments = ["-smp", f"{options.cpus},sockets={options.cpus}", "-m", f"{each * nodes}M"]
+    for node in range(nodes):
+        cpus = f"{node * options.cpus // nodes}-{(node + 1) * options.cpus // nodes - 1}"
+        arguments += [*memory(f"ram{node}", each), "-numa", f"node,nodeid={node},cpus={cpus},memdev=ram{node}"]
+    return arguments
+
+
+def machine(options: Options, topology: Topology, kernel: Kernel, initramfs: Path, index: int) -> list[str]:
     append = [*KERNEL_ARGUMENTS, f"LAB_INDEX={index}", f"LAB_ADAPTER={options.adapters[index - 1]}"]
     append += clock_arguments(options)
     append += ["intel_iommu=on"] if options.iommu else []
-    command = board(options)
+    command = board(options, topology.numa_nodes if topology.has_numa() else None)
     command += ["-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", " ".join(append + options.append)]
     if options.iommu:
         command += ["-device", "intel-iommu,caching-mode=on,intremap=off"]

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "adapter/fabric/switch.hpp"
+#include "firmware/wire/ecn.hpp"
 #include "firmware/wire/roce.hpp"
 #include "frames.hpp"
 
@@ -50,8 +51,10 @@ protected:
     }
 
     u32 send(u32 from, const hw::Mac& to, u32 packets, Operation operation = Operation::write) {
-        const firmware::Route route{
-            .source_mac = mac(from), .destination_mac = to, .vlan = hw::no_vlan};
+        const firmware::Route route{.source_mac = mac(from),
+                                    .destination_mac = to,
+                                    .vlan = hw::no_vlan,
+                                    .traffic_class = firmware::ecn::capable};
         const u32 length = operation == Operation::write ? packets * 1024 : 0;
         const Bytes piece = Bytes(payload).first(length);
         fabric::Budget budget;
@@ -92,6 +95,23 @@ protected:
     StagedPort other_wire{fabric, shape};
     std::vector<std::byte> payload = std::vector<std::byte>(firmware::fair_share);
 };
+
+TEST_F(Fabric, PacketsAreMarkedOnceTheyWaitLong) {
+    send(0, mac(far), 4);
+    now += 4 * firmware::millisecond;
+    send(0, mac(far), 4);
+    now += 40 * firmware::millisecond;
+    send(0, mac(far), 4);
+    EXPECT_EQ(wire.counters().ecn_marked, 4U);
+    std::vector<ConstBytes> room(12);
+    size_t index = 0;
+    for (const ConstBytes bytes : wire.peek(room)) {
+        firmware::roce::Packet packet;
+        ASSERT_TRUE(packet.parse_frame(bytes));
+        EXPECT_EQ(firmware::ecn::is_marked(packet.burst().route->traffic_class), index++ >= 8);
+    }
+    EXPECT_EQ(index, 12U);
+}
 
 TEST_F(Fabric, LocalBurstsAreNotCopied) {
     EXPECT_EQ(send(0, mac(1), 128), 128U);

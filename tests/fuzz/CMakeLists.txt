@@ -4,7 +4,7 @@ option(NOHCA_LIBFUZZER "Instrument for libFuzzer, which takes clang" OFF)
 
 get_target_property(hub_sources hub SOURCES)
 list(FILTER hub_sources EXCLUDE REGEX "/start.cpp$")
-set(hub_needs capture.cpp values.cpp control/service.cpp os/socket.cpp os/spool.cpp)
+set(hub_needs capture.cpp values.cpp control/service.cpp os/file.cpp os/socket.cpp os/spool.cpp)
 list(TRANSFORM hub_needs PREPEND ${CMAKE_SOURCE_DIR}/adapter/)
 add_library(fuzzed-hub STATIC ${hub_sources} ${hub_needs})
 target_compile_options(fuzzed-hub PRIVATE $<TARGET_PROPERTY:sim-asan,INTERFACE_COMPILE_OPTIONS>

@@ -94,7 +94,7 @@ std::vector<HubMessage> cm_samples() {
 
 std::vector<HubMessage> other_samples() {
     const hw::Incident incident{.sequence = 1, .kind = hw::IncidentKind::request_failed};
-    return {{Word::join, fabric_version},
+    return {{Word::join, fabric_version, body_of(u32{0})},
             {Word::hold, 0, body_of(Greeting{.address_count = 1}), 1},
             {Word::groups, 1, body_of(true)},
             {Word::link, 1, {}, 2},
@@ -181,9 +181,11 @@ class CmRig final : public Connections::Wire {
 public:
     CmRig() {
         directory_.mtu = 1500;
-        directory_.addresses[0].gid = ipv4_loopback;
-        directory_.addresses[1].gid = ipv6_loopback;
-        directory_.address_count = 2;
+        directory_.card_count = 1;
+        Card& card = directory_.cards[0];
+        card.addresses[0].gid = ipv4_loopback;
+        card.addresses[1].gid = ipv6_loopback;
+        card.address_count = 2;
     }
 
     void begin() {

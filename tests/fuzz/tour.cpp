@@ -17,10 +17,10 @@ void device(Process& process) {
     u64 offset = 0;
     std::array<u64, hw::counter_count> counters{};
     bool up = false;
-    u32 speed = 0;
+    nohca_link_rate rate{};
     check(nohca_core_read_clock(process.core(), &clock, &offset));
     check(nohca_core_read_counters(process.core(), counters.data()));
-    check(nohca_core_query_port(process.core(), &up, &speed));
+    check(nohca_core_query_port(process.core(), &up, &rate));
     nohca_core_clear_gid(process.core(), raw(GidIndex::ipv6));
 }
 
@@ -156,6 +156,8 @@ void diagnostics(Process& process) {
     diagnose(process, hw::ListQp{});
     diagnose(process, hw::QueryCounters{});
     diagnose(process, hw::QueryFault{});
+    diagnose(process, hw::SetLinkRate{{.mbps = 10'000, .lanes = 1, .enforced = 1}});
+    diagnose(process, hw::SetLinkRate{hw::default_link_rate});
     diagnose(process, hw::ClearFault{});
 }
 

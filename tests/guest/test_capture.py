@@ -71,6 +71,10 @@ def test_packets_are_marked_as_the_program_set(capture):
 
     traffic_class, hop_limit, flow_label, service_level = MARKS.values()
     ((rping_starts,),) = marks("infiniband.cm.req", "frame.number")
-    assert marks(f"ip && frame.number < {rping_starts}", "ip.dsfield", "ip.ttl") == {(traffic_class, hop_limit)}
-    assert marks("ipv6", "ipv6.tclass", "ipv6.hlim", "ipv6.flow") == {(traffic_class, hop_limit, flow_label)}
+    before_rping, dscp = f"ip && frame.number < {rping_starts}", traffic_class >> 2
+    assert marks(before_rping, "ip.dsfield.dscp", "ip.ttl") == {(dscp, hop_limit)}
+    assert marks("ipv6", "ipv6.tclass.dscp", "ipv6.hlim", "ipv6.flow") == {(dscp, hop_limit, flow_label)}
+    # Connections ask for ECN marks, and datagrams do not.
+    assert marks("ip && infiniband.bth.opcode < 96", "ip.dsfield.ecn") == {(2,)}
+    assert marks("ip && infiniband.deth", "ip.dsfield.ecn") == {(0,)}
     assert marks("ip.addr == 198.51.100.1", "vlan.id", "vlan.priority") == {(VLAN, service_level)}

@@ -146,8 +146,8 @@ TEST(KernelBoard, RunsNoTrafficInACommand) {
 
     qp.post({.opcode = Op::write});
     bool up = false;
-    u32 speed = 0;
-    check(nohca_core_query_port(host.core(), &up, &speed));
+    nohca_link_rate rate{};
+    check(nohca_core_query_port(host.core(), &up, &rate));
     EXPECT_EQ(host.counter(Counter::tx_packets), 0U);
     EXPECT_TRUE(qp.send_cq().wait().ok());
 }

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 #include <libdeflate.h>
 
+#include "firmware/wire/ecn.hpp"
 #include "firmware/wire/roce.hpp"
 #include "firmware/wire/roce_wire.hpp"
 
@@ -280,6 +281,34 @@ TEST(Roce, GrhIsTheHeaderOnTheWire) {
         expected.insert(expected.end(), &frame[ip_at], &frame[ip_at + (ipv6 ? 40 : 20)]);
         const auto grh = roce::grh_of(message.burst);
         EXPECT_EQ(Frame(grh.begin(), grh.end()), expected);
+    }
+}
+
+TEST(Congestion, ACnpIsAsScapyMakesIt) {
+    Message message(Operation::acknowledge, whole, 0);
+    message.burst.service = Service::cnp;
+    const Frame frame = message.frame();
+    EXPECT_EQ(frame, from_hex("02000000000202000000000108004568003c000040003f11b745c0000201c0000202"
+                              "c12312b7002800008100ffff401234560000000000000000000000000000000000"
+                              "0000006dfc2138"));
+    roce::Packet packet;
+    ASSERT_TRUE(packet.parse_frame(frame));
+    EXPECT_EQ(packet.burst().service, Service::cnp);
+    EXPECT_TRUE(roce::is_well_formed(packet.burst()));
+    EXPECT_EQ(verdict(altered(frame, bth_at, 0x91)), Reject::malformed);
+}
+
+TEST(Congestion, OnlyPacketsThatAskForItAreMarkedAndTheyStayValid) {
+    for (const Route& way : {route_over(false), route_over(true), route_over(false, 7)}) {
+        Message message(Operation::send, whole, 8, way);
+        Frame frame = message.frame();
+        EXPECT_FALSE(ecn::mark(frame));
+        EXPECT_EQ(frame, message.frame());
+        message.route.traffic_class |= ecn::capable;
+        frame = message.frame();
+        EXPECT_TRUE(ecn::mark(frame));
+        message.route.traffic_class |= ecn::congested;
+        EXPECT_EQ(frame, message.frame());
     }
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <nohca/hw/completion.hpp>
+#include <nohca/hw/link_rate.hpp>
 #include <nohca/hw/mailbox.hpp>
 
 namespace nohca::hw {
@@ -59,6 +60,7 @@ enum class Opcode : u16 {
     set_fault = 0x104,
     clear_fault = 0x105,
     query_fault = 0x106,
+    set_link_rate = 0x107,
 };
 
 struct NoReply {};
@@ -153,9 +155,16 @@ struct CreateEq {
 // The port
 
 struct PortInfo {
+    static constexpr PortInfo of(const LinkRate& rate, bool up) {
+        return {rate.mbps, up, rate.lanes, rate.enforced};
+    }
+    constexpr LinkRate rate() const { return {speed_mbps, lanes, speed_is_enforced}; }
+
     le32 speed_mbps;
     u8 link_up;
-    std::array<u8, 3> reserved;
+    u8 lanes;
+    u8 speed_is_enforced;
+    u8 reserved;
 };
 
 struct QueryPort {

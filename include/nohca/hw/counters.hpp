@@ -40,6 +40,12 @@ enum class Counter : u8 {
     rx_dropped, ///< for want of room, for their size, by a fault, or at a port that is down
     page_faults,
     failed_page_faults,
+    link_downs,
+    // Congestion control, by mlx5's names: np is the receiver of marked packets, rp their sender.
+    np_ecn_marked_roce_packets,
+    np_cnp_sent,
+    rp_cnp_handled,
+    rp_cnp_ignored,
     // How many of each exist now.
     contexts,
     pds,
@@ -81,6 +87,11 @@ inline constexpr auto counter_names = std::to_array<const char*>({
     "rx_dropped",
     "page_faults",
     "failed_page_faults",
+    "link_downs",
+    "np_ecn_marked_roce_packets",
+    "np_cnp_sent",
+    "rp_cnp_handled",
+    "rp_cnp_ignored",
     "contexts",
     "pds",
     "cqs",

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The diagnostic commands: reading incidents, listing QPs, and setting faults.
+// The diagnostic commands: reading incidents, listing QPs, setting faults and the link's rate.
 //
 // A list is read one item at a time. Each command names where the last one ended.
 #pragma once
@@ -41,7 +41,7 @@ struct ReportIncident {
 };
 
 /// Why a QP is not sending more.
-enum class Stall : u8 { none, answer, window, wire, rnr, page_fault, rate_limit };
+enum class Stall : u8 { none, answer, window, wire, rnr, page_fault, rate_limit, congestion };
 
 struct CqSummary {
     Le<CqNum> cq; ///< or `none`
@@ -51,7 +51,7 @@ struct CqSummary {
 };
 
 struct QpSummary {
-    /// Whether the QP sends again, so that the last five members count.
+    /// Whether the QP sends again, so that the timeout and the retries count.
     constexpr bool retries() const { return type == QpType::rc || type == QpType::xrc_send; }
 
     le32 next;    ///< where to go on
@@ -80,6 +80,7 @@ struct QpSummary {
     u8 rnr_retry;
     u8 rnr_retries_used;
     le32 reserved;
+    le64 transmitted_bytes; ///< the payload of its packets, that of read responses too
 };
 
 struct ListQp {
@@ -108,10 +109,16 @@ struct QueryFault {
     le32 after;
 };
 
+/// It outlasts a reset. A driver lets only privileged processes send it.
+struct SetLinkRate {
+    using Traits = CommandTraits<Opcode::set_link_rate>;
+    LinkRate rate;
+};
+
 /// The commands that others than the driver may send. They leave the driver's objects alone.
 constexpr bool is_diagnostic(Opcode opcode) {
     return opcode == Opcode::query_counters || opcode == Opcode::query_port ||
-           (opcode >= Opcode::query_incident && opcode <= Opcode::query_fault);
+           (opcode >= Opcode::query_incident && opcode <= Opcode::set_link_rate);
 }
 
 } // namespace nohca::hw

@@ -11,14 +11,14 @@ namespace nohca::hw {
 enum class FaultKind : u8 {
     none = 0,
 
-    // RoCE packets, on their way in and on their way out, each with the fault's `odds`.
+    // RoCE packets that go the fault's `way`, from or to its `peer`, each with its `odds`.
     loss = 1,
     delay = 2,      ///< by `amount` nanoseconds
     reordering = 3, ///< a packet is held for `amount` nanoseconds, while others pass
     duplication = 4,
     corruption = 5, ///< one bit, and only on the way in, where the ICRC is checked
     rate = 6,       ///< `amount` bits a second, each way
-    partition = 7,  ///< all packets from and to `peer`, or any peer if that is all zeroes
+    partition = 7,  ///< all of them are lost
 
     link_down = 8,
 
@@ -63,6 +63,8 @@ inline constexpr u64 lowest_rate = 1000;
 /// IBV_WC_GENERAL_ERR.
 inline constexpr CompletionStatus last_status{21};
 
+enum class Way : u8 { both, in, out };
+
 struct Fault {
     le32 id;      ///< the adapter chooses it; they grow from 1
     Le<QpNum> qp; ///< the one that it is aimed at, or `none` for all
@@ -73,8 +75,10 @@ struct Fault {
     le64 amount;
     le64 seed; ///< the same seed and the same packets give the same choices
     le64 hits; ///< how often it has struck
-    Gid peer;
+    Gid peer;  ///< all zeroes for any
+    Way way;
+    std::array<u8, 7> reserved;
 };
-static_assert(sizeof(Fault) == 56);
+static_assert(sizeof(Fault) == 64);
 
 } // namespace nohca::hw

@@ -67,7 +67,8 @@ constexpr const char* name_of(hw::FaultKind kind) {
 }
 
 constexpr const char* name_of(hw::Stall stall) {
-    return pick(std::array{"none", "answer", "window", "wire", "rnr", "page-fault", "rate-limit"},
+    return pick(std::array{"none", "answer", "window", "wire", "rnr", "page-fault", "rate-limit",
+                           "congestion"},
                 raw(stall));
 }
 
@@ -192,6 +193,7 @@ constexpr const char* name_of(hw::Opcode opcode) {
         {spread_qp, "set up RSS"},
         {set_fault, "set a fault"},
         {clear_fault, "clear a fault"},
+        {set_link_rate, "set the link's rate"},
     });
     for (const Name& name : names) {
         if (name.opcode == opcode)

@@ -25,8 +25,8 @@ Endpoint wildcard_of(sa_family_t family) {
 } // namespace
 
 Path ConnectionManager::path_between(const hw::Gid& own, const hw::Gid& peer) const {
-    return {.own = gid_for(own),
-            .peer = gid_for(peer),
+    return {.own = gid_for(directory_, own),
+            .peer = gid_for(directory_, peer),
             .hop_limit = route_hop_limit,
             .mtu = raw(hw::path_mtu_for(directory_.mtu)),
             .ack_timeout = default_ack_timeout};
@@ -35,7 +35,8 @@ Path ConnectionManager::path_between(const hw::Gid& own, const hw::Gid& peer) co
 void ConnectionManager::bind(Id& id, const Endpoint& address) {
     require(id.state == Id::State::idle);
     require(address.is_ip(), EAFNOSUPPORT);
-    require(address.is_wildcard() || directory_.has(gid_for(address.gid())), EADDRNOTAVAIL);
+    require(address.is_wildcard() || directory_.has(gid_for(directory_, address.gid())),
+            EADDRNOTAVAIL);
     id.source = address;
     if (const int error = ports_.take(id)) {
         id.source = {};
@@ -62,12 +63,12 @@ void ConnectionManager::bind_address(Command& command) {
 
 int ConnectionManager::choose_source(Id& id, Command& command) const {
     const hw::Gid& routed = command.call.source;
-    const hw::Gid peer = gid_for(id.destination.gid());
+    const hw::Gid peer = gid_for(directory_, id.destination.gid());
     const bool local = directory_.has(peer);
     hw::Gid own = id.has_device() ? id.source.gid() : local ? peer : routed;
     if (own == hw::Gid{} && is_group(peer))
         own = hw::is_ipv4(peer) ? ipv4_loopback : ipv6_loopback;
-    const u32 index = directory_.index_of(gid_for(own));
+    const u32 index = directory_.card_for(own).index_of(gid_for(directory_, own));
     if (index == max_addresses || hw::is_ipv4(own) != hw::is_ipv4(peer))
         return own == hw::Gid{} ? ENETUNREACH : ENODEV;
     if (!local && !is_group(peer)) {

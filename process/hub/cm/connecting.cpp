@@ -160,8 +160,8 @@ ConnectionManager::Reception ConnectionManager::hear_request(Connection& connect
     // Another machine must not reach a listener on 127.0.0.1 by saying that it is calling there.
     if (header.version != 0 ||
         (header.ip_version != IpHeader::ipv4 && header.ip_version != IpHeader::ipv6) ||
-        connection.service >> 32 != 0 || gid_for(own.gid()) != connection.path.own ||
-        gid_for(peer.gid()) != connection.path.peer)
+        connection.service >> 32 != 0 || gid_for(directory_, own.gid()) != connection.path.own ||
+        gid_for(directory_, peer.gid()) != connection.path.peer)
         return Reception::nobody_listens;
     Id* listener = ports_.listener_for(static_cast<u16>(connection.service >> 16), own);
     if (!listener || (listener->type != connection.type && listener->type != ibv_qp_type{}))

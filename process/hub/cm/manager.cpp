@@ -25,7 +25,7 @@ std::list<Channel::Event> take_events(Id& id) {
 ConnectionManager::ConnectionManager(const Directory& directory, Connections::Wire& wire,
                                      std::function<void(ChannelId)> wake, u32 seed)
     : directory_(directory), wake_(std::move(wake)),
-      connections_(wire, *this, node_guid(directory.mac), seed), ports_(seed) {}
+      connections_(wire, *this, node_guid(directory.cards[0].mac), seed), ports_(seed) {}
 
 bool ConnectionManager::open(ChannelId name) {
     return channels_.try_emplace(name, Channel{name}).second;

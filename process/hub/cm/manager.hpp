@@ -29,8 +29,8 @@ public:
     /// `command` is what the program has written, with its head.
     Result run(const CmCall& call, ConstBytes command);
 
-    /// Those that have an address, listeners first.
-    std::vector<CmIdSummary> summaries() const;
+    /// Those that have an address of that device or a wildcard, listeners first.
+    std::vector<CmIdSummary> summaries(u32 device) const;
     Connections& connections() { return connections_; }
     /// With the port's values, for a datagram or a new route.
     Path path_between(const hw::Gid& own, const hw::Gid& peer) const;

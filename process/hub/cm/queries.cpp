@@ -45,23 +45,25 @@ ib_path_rec_data record_of(const Path& path) {
 } // namespace
 
 ib_uverbs_ah_attr ConnectionManager::address_vector(const Path& path) const {
-    ib_uverbs_ah_attr vector{.grh = {.flow_label = path.flow_label,
-                                     .sgid_index = static_cast<u8>(directory_.index_of(path.own)),
-                                     .hop_limit = path.hop_limit,
-                                     .traffic_class = path.traffic_class},
-                             .is_global = 1,
-                             .port_num = 1};
+    ib_uverbs_ah_attr vector{
+        .grh = {.flow_label = path.flow_label,
+                .sgid_index = static_cast<u8>(directory_.card_for(path.own).index_of(path.own)),
+                .hop_limit = path.hop_limit,
+                .traffic_class = path.traffic_class},
+        .is_global = 1,
+        .port_num = 1};
     std::ranges::copy(path.peer, vector.grh.dgid);
     return vector;
 }
 
-std::vector<CmIdSummary> ConnectionManager::summaries() const {
+std::vector<CmIdSummary> ConnectionManager::summaries(u32 device) const {
     constexpr std::array<u8, 6> kernel_states{0, 7, 2, 4, 8, 5};
     constexpr u8 disconnect = 6;
     std::vector<CmIdSummary> all;
     for (const bool listeners : {true, false}) {
         for (const auto& [handle, id] : ids_) {
-            if (!id.source.is_ip() || (id.state == Id::State::listening) != listeners)
+            if (!id.source.is_ip() || (id.state == Id::State::listening) != listeners ||
+                (id.has_device() && directory_.number_for(id.path.own) != device))
                 continue;
             const bool ended = id.connection && id.type != IBV_QPT_UD &&
                                id.connection->state >= Connection::State::dreq_received;
@@ -91,7 +93,7 @@ void ConnectionManager::query(Command& command) {
     // Without netlink, the device has no index.
     rdma_ucm_query_addr_resp response{.ibdev_index = ~0U};
     if (id.has_device()) {
-        response.node_guid = std::bit_cast<u64>(node_guid(directory_.mac));
+        response.node_guid = std::bit_cast<u64>(node_guid(directory_.card_for(id.path.own).mac));
         response.port_num = 1;
         response.pkey = hw::default_pkey;
     }

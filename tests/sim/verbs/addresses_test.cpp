@@ -67,7 +67,9 @@ TEST_P(Addresses, ReachTheWireAndComeBackFromQuery) {
         for (const firmware::Route& route : seen) {
             EXPECT_TRUE(route.source == a.host().gid(gid) &&
                         route.destination == b.host().gid(gid));
-            EXPECT_TRUE(route.traffic_class == 0xa8 && route.hop_limit == 33);
+            // A connection asks for ECN marks.
+            EXPECT_TRUE(route.traffic_class == (&route == &seen.back() ? 0xa8 : 0xaa) &&
+                        route.hop_limit == 33);
             EXPECT_EQ(route.flow_label, gid == GidIndex::ipv6 ? 0xabcdeU : 0);
             // IPv4 has no flow label, but the UDP source port comes from it as in Linux.
             EXPECT_EQ(route.udp_source_port, 0xc000 | (0x3cde ^ 0x2a));

@@ -135,8 +135,8 @@ TEST_P(Events, ThePortGoesDownAndUp) {
         settle();
         EXPECT_EQ(a.host().port_changes, 1U);
         bool reported = !up;
-        u32 speed = 0;
-        check(nohca_core_query_port(a.core(), &reported, &speed));
+        nohca_link_rate rate{};
+        check(nohca_core_query_port(a.core(), &reported, &rate));
         EXPECT_EQ(reported, up);
 
         const auto [client, server] = connect(a, b, {.timeout = 10, .retry_count = 0});

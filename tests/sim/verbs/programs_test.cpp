@@ -22,9 +22,9 @@ TEST_P(Libraries, Ucx) {
     EXPECT_EQ(expect_completions(server.receive_cq(), {{0}, {1}})[0].length, 50U);
 
     bool up = false;
-    u32 speed_mbps = 0;
-    check(nohca_core_query_port(a.core(), &up, &speed_mbps));
-    EXPECT_GE(speed_mbps, 100'000U);
+    nohca_link_rate rate{};
+    check(nohca_core_query_port(a.core(), &up, &rate));
+    EXPECT_GE(rate.mbps, 100'000U);
 }
 
 TEST_P(Libraries, LibfabricFindsTheInlineLimitByTrial) {

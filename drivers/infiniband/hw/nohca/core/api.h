@@ -98,6 +98,18 @@ struct nohca_caps {
     bool heartbeat, ethernet;
 };
 
+struct nohca_link_rate {
+    uint32_t mbps, lanes;
+};
+
+/* hw::StandardCounters */
+struct nohca_port_counters {
+    uint64_t xmit_data, rcv_data, xmit_packets, rcv_packets;
+    uint32_t xmit_wait;
+    uint16_t xmit_discards, rcv_errors;
+    uint8_t rcv_constraint_errors, link_downed;
+};
+
 struct nohca_port_attr {
     uint8_t max_mtu, active_mtu, width, speed;
 };
@@ -126,11 +138,12 @@ int nohca_core_read_clock(struct nohca_core* core, uint64_t* now, uint64_t* wall
 uint32_t nohca_core_counter_count(void);
 const char* nohca_core_counter_name(uint32_t index);
 int nohca_core_read_counters(struct nohca_core* core, uint64_t* values);
+int nohca_core_read_port_counters(struct nohca_core* core, struct nohca_port_counters* counters);
 
-int nohca_core_query_port(struct nohca_core* core, bool* link_up, uint32_t* speed_mbps);
+int nohca_core_query_port(struct nohca_core* core, bool* link_up, struct nohca_link_rate* rate);
 int nohca_core_set_port(struct nohca_core* core, const struct nohca_port_config* config);
 void nohca_core_describe_port(const struct nohca_core* core, uint32_t interface_mtu,
-                              uint32_t speed_mbps, struct nohca_port_attr* attr);
+                              struct nohca_link_rate rate, struct nohca_port_attr* attr);
 int nohca_core_set_gid(struct nohca_core* core, uint32_t index, const uint8_t* gid,
                        const uint8_t* mac, uint16_t vlan);
 void nohca_core_clear_gid(struct nohca_core* core, uint32_t index);

@@ -9,7 +9,7 @@ using namespace nohca::driver;
 
 namespace {
 
-/// With the values of the verbs interface, as are the next four.
+/// With the values of the verbs interface, as are the next two.
 enum class Capability : u64 {
     current_qp_state = 1 << 7,
     port_active_event = 1 << 10,
@@ -37,24 +37,6 @@ enum class Paged : u32 {
     flush = 1 << 6,
     atomic_write = 1 << 7,
 };
-enum class Width : u8 { x1 = 1, x4 = 2, x2 = 16 };
-enum class LaneSpeed : u8 { sdr = 1, qdr = 4, edr = 32, hdr = 64, ndr = 128 };
-
-/// Verbs has no field for a rate, only lanes and their speed.
-struct Rate {
-    u32 mbps;
-    Width width;
-    LaneSpeed speed;
-};
-
-constexpr std::array<Rate, 8> rates{{{2'500, Width::x1, LaneSpeed::sdr},
-                                     {10'000, Width::x1, LaneSpeed::qdr},
-                                     {25'000, Width::x1, LaneSpeed::edr},
-                                     {40'000, Width::x4, LaneSpeed::qdr},
-                                     {50'000, Width::x2, LaneSpeed::edr},
-                                     {100'000, Width::x4, LaneSpeed::edr},
-                                     {200'000, Width::x4, LaneSpeed::hdr},
-                                     {400'000, Width::x4, LaneSpeed::ndr}}};
 
 /// The fields of verbs are ints.
 u32 product(u32 a, u32 b) {
@@ -130,13 +112,13 @@ void nohca_core_describe(const nohca_core* core, nohca_caps* caps) {
     array_to(caps->mac, core->info().mac);
 }
 
-void nohca_core_describe_port(const nohca_core* core, u32 interface_mtu, u32 speed_mbps,
+void nohca_core_describe_port(const nohca_core* core, u32 interface_mtu, nohca_link_rate rate,
                               nohca_port_attr* attr) {
     const u32 max_mtu = core->limits().max_interface_mtu;
-    const Rate& rate = *std::find_if(rates.begin(), rates.end() - 1,
-                                     [&](const Rate& tried) { return tried.mbps >= speed_mbps; });
+    const hw::LinkRate told{rate.mbps, static_cast<u8>(rate.lanes)};
+    const hw::LinkRate shown = told.is_valid() ? told : hw::default_link_rate;
     *attr = {.max_mtu = raw(hw::path_mtu_for(max_mtu)),
              .active_mtu = raw(hw::path_mtu_for(std::min(interface_mtu, max_mtu))),
-             .width = raw(rate.width),
-             .speed = raw(rate.speed)};
+             .width = shown.width_code(),
+             .speed = shown.lane_speed()->code};
 }

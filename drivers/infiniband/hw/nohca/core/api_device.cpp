@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // api.h: the device, its port, contexts and addresses.
+#include <nohca/hw/standard_counters.hpp>
+
 #include "api.hpp"
 
 using namespace nohca;
@@ -81,10 +83,18 @@ int nohca_core_read_counters(nohca_core* core, u64* values) {
     return to_c(core->read_counters(std::span<u64, hw::counter_count>(values, hw::counter_count)));
 }
 
-int nohca_core_query_port(nohca_core* core, bool* link_up, u32* speed_mbps) {
+int nohca_core_read_port_counters(nohca_core* core, nohca_port_counters* counters) {
+    static_assert(sizeof(nohca_port_counters) == sizeof(hw::StandardCounters));
+    std::array<u64, hw::counter_count> values{};
+    const int error = to_c(core->read_counters(values));
+    store_to(bytes_of(*counters).data(), hw::StandardCounters::of(values));
+    return error;
+}
+
+int nohca_core_query_port(nohca_core* core, bool* link_up, nohca_link_rate* rate) {
     return to_c(core->run(hw::QueryPort{}), [&](const hw::PortInfo& port) {
         *link_up = port.link_up != 0;
-        *speed_mbps = port.speed_mbps;
+        *rate = {port.speed_mbps, port.lanes};
     });
 }
 

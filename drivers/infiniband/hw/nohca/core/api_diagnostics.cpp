@@ -60,6 +60,9 @@ Result<> diagnose(Device& device, const nohca_caller& caller, u32 opcode, Bytes 
     case hw::Opcode::clear_fault:
         return caller.privileged ? relay<hw::ClearFault>(device, payload)
                                  : fail(Errno::not_permitted);
+    case hw::Opcode::set_link_rate:
+        return caller.privileged ? relay<hw::SetLinkRate>(device, payload)
+                                 : fail(Errno::not_permitted);
     default:
         return fail(Errno::unsupported);
     }

@@ -31,7 +31,7 @@ static int nohca_get_link_ksettings(struct net_device *netdev, struct ethtool_li
 	/* Before Linux 6.11, sysfs and bonding ask without having looked. */
 	if (!netif_device_present(netdev))
 		return -ENODEV;
-	link->base.speed = READ_ONCE(net->dev->speed_mbps);
+	link->base.speed = READ_ONCE(net->dev->rate.mbps);
 	link->base.duplex = DUPLEX_FULL;
 	link->base.port = PORT_OTHER;
 	return 0;

@@ -29,7 +29,7 @@ struct nohca_host {
 	struct work_struct port_work;
 	struct mutex port_lock; /* inside RTNL; guards the rest */
 	u32 ethernet_qp;
-	u32 speed_mbps;
+	struct nohca_link_rate rate;
 	bool link_up; /* as the adapter says */
 	bool port_open; /* between nohca_port_open() and nohca_port_close() */
 	bool reported_active;
@@ -126,8 +126,8 @@ static inline bool nohca_alive(const struct nohca_host *dev)
 
 /* Each file's verbs. nohca_set_verbs() installs those that the adapter's features allow. */
 extern const struct ib_device_ops nohca_ah_ops, nohca_context_ops, nohca_cq_ops, nohca_dm_ops,
-	nohca_flow_ops, nohca_mr_ops, nohca_mw_ops, nohca_port_ops, nohca_post_ops, nohca_qp_ops,
-	nohca_srq_ops, nohca_wq_ops, nohca_xrcd_ops;
+	nohca_flow_ops, nohca_sysfs_ops, nohca_mr_ops, nohca_mw_ops, nohca_port_ops, nohca_post_ops,
+	nohca_qp_ops, nohca_srq_ops, nohca_wq_ops, nohca_xrcd_ops;
 extern const struct uapi_definition nohca_uapi[], nohca_dm_uapi[];
 
 /* ah.c */

@@ -41,7 +41,7 @@ static void nohca_port_sync(struct nohca_host *dev)
 		goto unlock;
 
 	configure(dev, netif_running(dev->netdev));
-	nohca_core_query_port(dev->core, &link_up, &dev->speed_mbps);
+	nohca_core_query_port(dev->core, &link_up, &dev->rate);
 	WRITE_ONCE(dev->link_up, link_up);
 	if (!dev->bus->netdev) {
 		if (link_up && nohca_alive(dev))
@@ -133,7 +133,7 @@ static int nohca_query_port(struct ib_device *ibdev, u32 port, struct ib_port_at
 	bool active = port_active(dev);
 	struct nohca_port_attr link;
 
-	nohca_core_describe_port(dev->core, READ_ONCE(dev->netdev->mtu), READ_ONCE(dev->speed_mbps),
+	nohca_core_describe_port(dev->core, READ_ONCE(dev->netdev->mtu), data_race(dev->rate),
 				 &link);
 	attr->state = active ? IB_PORT_ACTIVE : IB_PORT_DOWN;
 	attr->phys_state = active ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_DISABLED;

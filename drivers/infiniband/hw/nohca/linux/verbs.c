@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The device as verbs sees it: its attributes, its counters, and which verbs it has. */
+/* The device as verbs sees it: its attributes, and which verbs it has. */
 #include <net/addrconf.h>
 
 #include "nohca.h"
-
-#define MAX_COUNTERS 128
 
 void nohca_firmware_version(struct nohca_host *dev, char *text, size_t size)
 {
@@ -91,34 +89,6 @@ static int nohca_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 	return nohca_respond(udata, &response, sizeof(response));
 }
 
-static struct rdma_stat_desc counters[MAX_COUNTERS];
-
-static struct rdma_hw_stats *nohca_alloc_port_stats(struct ib_device *ibdev, u32 port)
-{
-	u32 count = nohca_core_counter_count(), i;
-
-	if (WARN_ON(count > MAX_COUNTERS))
-		return NULL;
-	for (i = 0; i < count; i++)
-		counters[i].name = nohca_core_counter_name(i);
-	return rdma_alloc_hw_stats_struct(counters, count, RDMA_HW_STATS_DEFAULT_LIFESPAN);
-}
-
-/*
- * A dead adapter's counters stay as they were last read. The read during registration, whose
- * index is past the last counter, never fails: ib_core would leak the port's statistics.
- */
-static int nohca_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port,
-			   int index)
-{
-	struct nohca_host *dev = to_nohca(ibdev);
-	int err = nohca_core_read_counters(dev->core, stats->value);
-
-	if (err && nohca_alive(dev) && index < stats->num_counters)
-		return err;
-	return stats->num_counters;
-}
-
 static const struct ib_device_ops nohca_device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = (enum rdma_driver_id)NOHCA_DRIVER_ID,
@@ -126,8 +96,6 @@ static const struct ib_device_ops nohca_device_ops = {
 
 	.query_device = nohca_query_device,
 	.get_dev_fw_str = nohca_get_fw_str,
-	.alloc_hw_port_stats = nohca_alloc_port_stats,
-	.get_hw_stats = nohca_get_stats,
 };
 
 void nohca_set_verbs(struct nohca_host *dev)
@@ -144,6 +112,7 @@ void nohca_set_verbs(struct nohca_host *dev)
 
 	ib_set_device_ops(ibdev, &nohca_device_ops);
 	ib_set_device_ops(ibdev, &nohca_port_ops);
+	ib_set_device_ops(ibdev, &nohca_sysfs_ops);
 	ib_set_device_ops(ibdev, &nohca_context_ops);
 	ib_set_device_ops(ibdev, &nohca_ah_ops);
 	ib_set_device_ops(ibdev, &nohca_mr_ops);
