@@ -88,7 +88,7 @@ u64 take_time(Words& words, const std::string& what, SplitMix& random) {
 }
 
 void take_target(Words& words, Event& event) {
-    const auto set = [](auto& place, auto value, const char* what) {
+    const auto set = [](auto& place, const auto& value, const char* what) {
         if (std::exchange(place, value))
             throw std::invalid_argument(fmt::format("a line can name only one {}", what));
     };

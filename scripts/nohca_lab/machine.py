@@ -106,7 +106,8 @@ class Machine:
     def _disks(self) -> list[str]:
         blanks = (Path(f"/proc/self/fd/{file.fileno()}") for file in self._blank_disks)
         disks = [disk for disk in self._site.options.disks if isinstance(disk, int) or self.guest.index == 1]
-        return [word for disk in disks for word in qemu.disk(next(blanks) if isinstance(disk, int) else disk)]
+        images = [next(blanks) if isinstance(disk, int) else disk for disk in disks]
+        return [word for number, image in enumerate(images) for word in qemu.disk(image, number)]
 
     def _export(self, share: Share) -> Path | None:
         """The socket of the share's virtiofsd, if it needs one."""

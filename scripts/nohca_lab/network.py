@@ -147,7 +147,7 @@ class Network:
         nic = f"virtio-net-pci,id={numbered('nic', rail)},mac={mac_address(index, rail)}"
         nic += ",host_mtu=9000,rx_queue_size=1024,romfile="
         bay = _bay(port) if port.pci_bus else []
-        nic += f",bus={numbered('bay', rail)}" if bay else ""
+        nic += f",bus={numbered('bay', rail) if bay else 'pcie.0'}"
         if index in self._cables:
             backend = f"stream,addr.type=fd,addr.str={self._cables[index].socket.fileno()}"
         elif self.servers:

@@ -115,7 +115,7 @@ def links_to_host(ports: list[int], exports: dict[Share, Path | None]) -> list[s
     count = 2 + len(exports)
     arguments = []
     for number in range(math.ceil(count / FUNCTIONS)):
-        address = f"addr={0x1c - number // FUNCTIONS:#x}.{number % FUNCTIONS},multifunction=on"
+        address = f"bus=pcie.0,addr={0x1c - number // FUNCTIONS:#x}.{number % FUNCTIONS},multifunction=on"
         arguments += ["-device", f"pcie-root-port,id=links{number},chassis={100 + number},hotplug=off,{address}"]
     places = (
         f",bus=links{number // FUNCTIONS},addr=0.{number % FUNCTIONS},multifunction=on,x-pcie-pm-no-soft-reset=on"
@@ -135,8 +135,9 @@ def links_to_host(ports: list[int], exports: dict[Share, Path | None]) -> list[s
     return arguments
 
 
-def disk(image: Path) -> list[str]:
-    return ["-drive", f"if=virtio,format=raw,file.driver=file,file.filename={_escape(image)}"]
+def disk(image: Path, number: int = 0) -> list[str]:
+    return ["-drive", f"if=none,id=disk{number},format=raw,file.driver=file,file.filename={_escape(image)}",
+            "-device", f"virtio-blk-pci,drive=disk{number},bus=pcie.0"]
 
 
 def export(tag: str, path: Path, place: str = "") -> list[str]:

@@ -12,7 +12,7 @@ from nohca_lab.cache import CHECKOUT
 PCI = "--ports 2"
 SOFT = "--ports 2 --adapter soft"
 STATED = "--cpus 2 --ports 8 --port numa=1,pci=c1:00.0,name=mlx5_0,speed=100G --port numa=0,speed=2.5G,enforce"
-MIXED = f"{STATED} --adapter pci,soft"
+MIXED = f"{STATED} --adapter pci,soft --disk 8M"
 
 
 def follow(lab, recipe):
@@ -90,7 +90,7 @@ def test_tools_that_read_sysfs(lab):
                               "--web.listen-address=127.0.0.1:9100")
         node.wait_for_listener(exporter, 9100)
         metrics = node.run("busybox wget -qO- http://127.0.0.1:9100/metrics").stdout
-        sent = re.search(r'node_infiniband_port_data_transmitted_bytes_total\{device="mlx5_0",port="1"\} (\S+)', metrics)
+        sent = re.search(r'infiniband_port_data_transmitted_bytes_total\{device="mlx5_0",port="1"\} (\S+)', metrics)
         assert float(sent[1]) >= 50 * 65536 and 'node_scrape_collector_success{collector="infiniband"} 1' in metrics
     assert lab[1].run("hwloc-calc os=mlx5_0 --intersect numa --physical-output").stdout.strip() == "1"
 

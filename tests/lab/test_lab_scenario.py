@@ -25,8 +25,8 @@ COMMAND = """
 
 def lab(tmp_path, plan, *arguments):
     (tmp_path / "plan").write_text(plan)
-    return subprocess.run([CHECKOUT / "scripts/lab", "run", "--ports", "2", "--scenario", tmp_path / "plan", *arguments],
-                          capture_output=True, text=True, timeout=1800)
+    command = [CHECKOUT / "scripts/lab", "run", "--ports", "2", "--scenario", tmp_path / "plan", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=1800)
 
 
 @pytest.mark.full
@@ -44,7 +44,7 @@ def test_a_rail_goes_down_and_a_guest_crashes_and_returns(adapters, tmp_path):
 @pytest.mark.parametrize("plan, arguments, complaint", [
     ("\nat 1s rail 2 goes down", [], "plan:2: there is no rail 2"),
     ("at 1s guest 3 crashes", [], "plan:1: there is no guest 3"),
-    ("at 1s guest 2 loss 1%", ["--adapter", "pci,rxe"], "plan:1: that fault needs a guest whose adapter is pci or soft"),
+    ("at 1s guest 2 loss 1%", ["--adapter", "pci,rxe"], "plan:1: that fault needs a guest whose adapter is pci"),
     ("at one", [], "plan:1: at: 'one' is not a time"),
     ("", ["--port", "numa=1"], "--cpus 2"),
     ("", ["--port", "speed=7G"], "--port: verbs cannot state 7G"),

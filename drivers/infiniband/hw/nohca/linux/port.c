@@ -133,6 +133,7 @@ static int nohca_query_port(struct ib_device *ibdev, u32 port, struct ib_port_at
 	bool active = port_active(dev);
 	struct nohca_port_attr link;
 
+	/* A rate that is changing may be torn, and then shows as the default for a moment. */
 	nohca_core_describe_port(dev->core, READ_ONCE(dev->netdev->mtu), data_race(dev->rate),
 				 &link);
 	attr->state = active ? IB_PORT_ACTIVE : IB_PORT_DOWN;
