@@ -19,14 +19,12 @@ helper() {
 
 # Debian turns UCX off, and Open MPI takes it only for adapters that it knows: insist on it.
 # Without shared memory in UCX_TLS, ranks of one guest also talk through the adapter.
-# No router joins the rails, so UCX is to pair only the ports of one subnet.
 launcher() {
 	hosts=$(seq --separator=, --format="guest%g:$(((LAB_GUESTS + 3) / LAB_GUESTS))" "$LAB_GUESTS")
 	mpirun --allow-run-as-root --prtemca plm_ssh_agent remote-shell --prtemca plm_ssh_no_tree_spawn 1 \
 		--host "$hosts" -n 4 --map-by node --bind-to none --mca mpi_yield_when_idle 1 \
 		--mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any \
-		-x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_MODULES=ib \
-		-x UCX_IB_ROCE_REACHABILITY_MODE=local_subnet /tmp/exchange
+		-x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_MODULES=ib /tmp/exchange
 }
 
 take_turns helper launcher

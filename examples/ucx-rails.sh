@@ -7,8 +7,6 @@ require_two_rails
 
 messages=40 size=1048576
 export UCX_MODULES=ib UCX_TLS=rc_verbs,ud_verbs:aux UCX_MAX_RNDV_RAILS=2
-# No router joins the rails, so UCX is to pair only the ports of one subnet.
-export UCX_IB_ROCE_REACHABILITY_MODE=local_subnet
 
 # The standard counter, which counts words.
 bytes_sent_on() {

@@ -108,10 +108,16 @@ def test_ucx_stripes_over_two_rails(lab):
 
 @pytest.mark.lab(full=[PCI])
 def test_ucx_with_a_second_device_that_has_only_a_link_local_address(lab):
-    lab.run("ip address flush dev eth1 scope global")
-    command = ("UCX_MODULES=ib UCX_TLS=rc_verbs,ud_verbs:aux UCX_IB_ROCE_REACHABILITY_MODE=local_subnet "
-               "ucx_perftest -t tag_bw -s 1048576 -n 10 -w 2 -f")
-    lab.pair(f"{command} </dev/ptmx", f"{command} guest1 </dev/ptmx", port=13337)
+    def run_ucx(setting):
+        command = f"{setting} UCX_MODULES=ib UCX_TLS=rc_verbs,ud_verbs:aux ucx_perftest -t tag_bw -s 1048576 -n 10 -f"
+        before = counters(lab[2], "tx_bytes")
+        lab.pair(f"{command} -w 2 </dev/ptmx", f"{command} -w 2 guest1 </dev/ptmx", port=13337)
+        return [later > earlier for earlier, later in zip(before, counters(lab[2], "tx_bytes"))]
+
+    lab[2].run("ip address flush dev eth1 scope global")
+    assert run_ucx("UCX_NET_DEVICES=nohca0:1") == [True, False]
+    lab[1].run("ip address flush dev eth1 scope global")
+    assert run_ucx("") == [True, True]
     lab.run("lab-setup-adapter")
 
 
