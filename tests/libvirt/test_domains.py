@@ -16,6 +16,7 @@ from nohca_lab import builds, initramfs, kernels, qemu, sandbox
 from nohca_lab.cache import CHECKOUT
 from nohca_lab.guest import Guest
 from nohca_lab.options import Options
+from nohca_lab.topology import Topology
 
 WORK = Path("/run/domains")
 CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWNET = 0x20000, 0x8000000, 0x40000000
@@ -67,7 +68,7 @@ def host():
     modules = builds.modules(kernel)
     assert ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWNET) == 0
     run(ISOLATE, cwd=CHECKOUT)
-    initramfs.build(Options(), kernel, modules, WORK)
+    initramfs.build(Options(), Topology(Options()), kernel, modules, WORK)
     shutil.copy(kernel.image, WORK / "kernel")
     with running("libvirtd"), ExitStack() as cleanup:
         eventually(Path("/run/libvirt/libvirt-sock").exists)
@@ -76,7 +77,7 @@ def host():
 
 def start_domain(index, cleanup):
     adapter = run(shown("serve.md", "qemu-args --libvirt").replace("vm1", f"vm{index}"))
-    in_the_lab = qemu.machine(Options(accel="tcg"), kernels.find(Options.kernel), WORK, index)
+    in_the_lab = qemu.machine(Options(accel="tcg"), Topology(Options()), kernels.find(Options.kernel), WORK, index)
     cmdline = in_the_lab[in_the_lab.index("-append") + 1]
     (WORK / "domain.xml").write_text(DOMAIN.format(index=index, work=WORK, cmdline=escape(cmdline), adapter=adapter))
     with socket.create_server(str(WORK / f"agent{index}"), family=socket.AF_UNIX) as listener:
