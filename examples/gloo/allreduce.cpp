@@ -5,6 +5,8 @@
 //     allreduce RANK SIZE DIRECTORY
 #include <cstdio>
 #include <future>
+#include <list>
+#include <optional>
 
 #include <gloo/allreduce_ring_chunked.h>
 #include <gloo/rendezvous/context.h>
@@ -18,56 +20,57 @@ constexpr int count = 1 << 18;
 constexpr int rounds = 10;
 constexpr int ipv4_gid = 1;
 
-/// Gloo's algorithms, its barriers too, do not wait for their last sends, and abort if they are
-/// destroyed before those complete. A QP's sends complete in order, so one more settles that.
-void take_leave(gloo::Context& context) {
-    const int slot = context.nextSlot();
-    for (int peer = 0; peer < context.size; ++peer) {
-        if (peer == context.rank)
-            continue;
-        int sent = 0;
-        int received = 0;
-        const auto in = context.getPair(peer)->createRecvBuffer(slot, &received, sizeof(received));
-        const auto out = context.getPair(peer)->createSendBuffer(slot, &sent, sizeof(sent));
-        out->send();
-        out->waitSend();
-        in->waitRecv();
-    }
-}
+/// Gloo's ibverbs transport aborts or crashes if its objects are destroyed while a completion is
+/// still to come. So these last until the process exits.
+struct Part {
+    Part(std::string device_name, int rank, int size, const std::string& directory)
+        : name(std::move(device_name)), files(directory),
+          context(std::make_shared<gloo::rendezvous::Context>(rank, size)) {}
 
-bool reduces_on(const std::string& name, int rank, int size, const std::string& directory) {
-    auto device = gloo::transport::ibverbs::CreateDevice({name, 1, ipv4_gid});
-    gloo::rendezvous::FileStore files(directory);
-    gloo::rendezvous::PrefixStore store(name, files);
-    const auto context = std::make_shared<gloo::rendezvous::Context>(rank, size);
-    context->connectFullMesh(store, device);
+    bool reduce() {
+        const int rank = context->rank;
+        const int size = context->size;
+        auto device = gloo::transport::ibverbs::CreateDevice({name, 1, ipv4_gid});
+        context->connectFullMesh(store, device);
+        allreduce.emplace(context, std::vector{data.data()}, count);
+        bool right = true;
+        for (int round = 0; round < rounds; ++round) {
+            for (int index = 0; index < count; ++index)
+                data[index] = (rank + 1) * (index + round);
+            allreduce->run();
+            for (int index = 0; index < count; ++index)
+                right &= data[index] == size * (size + 1) / 2 * (index + round);
+        }
+        std::printf("rank %d on %s: %s\n", rank, name.c_str(), right ? "right" : "WRONG");
 
-    std::vector<int> data(count);
-    gloo::AllreduceRingChunked<int> allreduce(context, {data.data()}, count);
-    bool right = true;
-    for (int round = 0; round < rounds; ++round) {
-        for (int index = 0; index < count; ++index)
-            data[index] = (rank + 1) * (index + round);
-        allreduce.run();
-        for (int index = 0; index < count; ++index)
-            right &= data[index] == size * (size + 1) / 2 * (index + round);
+        // The others may still need this rank's QPs.
+        store.set("done " + std::to_string(rank), {'y'});
+        for (int peer = 0; peer < size; ++peer)
+            store.get("done " + std::to_string(peer));
+        return right;
     }
-    take_leave(*context);
-    std::printf("rank %d on %s: %s\n", rank, name.c_str(), right ? "right" : "WRONG");
-    return right;
-}
+
+    std::string name;
+    gloo::rendezvous::FileStore files;
+    gloo::rendezvous::PrefixStore store{name, files};
+    std::shared_ptr<gloo::rendezvous::Context> context;
+    std::vector<int> data = std::vector<int>(count);
+    std::optional<gloo::AllreduceRingChunked<int>> allreduce;
+};
 
 } // namespace
 
 int main(int argc, char** argv) {
     if (argc != 4)
         return 2;
-    std::vector<std::future<bool>> parts;
-    for (const std::string& name : gloo::transport::ibverbs::getDeviceNames())
-        parts.push_back(std::async(std::launch::async, reduces_on, name, std::stoi(argv[1]),
-                                   std::stoi(argv[2]), argv[3]));
-    bool right = !parts.empty();
-    for (std::future<bool>& part : parts)
-        right &= part.get();
-    return right ? 0 : 1;
+    std::list<Part> parts;
+    std::vector<std::future<bool>> results;
+    for (const std::string& name : gloo::transport::ibverbs::getDeviceNames()) {
+        Part& part = parts.emplace_back(name, std::stoi(argv[1]), std::stoi(argv[2]), argv[3]);
+        results.push_back(std::async(std::launch::async, &Part::reduce, &part));
+    }
+    bool right = !results.empty();
+    for (std::future<bool>& result : results)
+        right &= result.get();
+    std::exit(right ? 0 : 1);
 }

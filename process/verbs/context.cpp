@@ -22,7 +22,7 @@ constexpr auto handlers = std::to_array<std::pair<u32, Handler*>>({
     {IB_USER_VERBS_CMD_ALLOC_MW, alloc_mw},
     {IB_USER_VERBS_CMD_DEALLOC_MW, dealloc_mw},
     {IB_USER_VERBS_CMD_QUERY_DEVICE, query_device},
-    {extended(IB_USER_VERBS_EX_CMD_QUERY_DEVICE), query_device},
+    {query_device_command, query_device},
     {IB_USER_VERBS_CMD_QUERY_PORT, query_port},
     {IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd},
     {IB_USER_VERBS_CMD_DEALLOC_PD, dealloc_pd},
@@ -80,7 +80,8 @@ void Context::run(u32 command, const Call& call) {
     host.follow_addresses();
     if (command == IB_USER_VERBS_CMD_GET_CONTEXT)
         return open(call);
-    opened();
+    if (command != query_device_command)
+        opened();
     if (command == IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL)
         return create_channel(call);
     const auto* found = std::ranges::find(handlers, command, &std::pair<u32, Handler*>::first);

@@ -99,6 +99,9 @@ public:
     Bytes driver_out;
 };
 
+inline constexpr u32 query_device_command =
+    u32{IB_USER_VERBS_CMD_FLAG_EXTENDED} | IB_USER_VERBS_EX_CMD_QUERY_DEVICE;
+
 /// For a destination on another machine, when the hub cannot receive from there.
 void explain_port_error(int error);
 

@@ -73,6 +73,13 @@ void diagnose(Context& context, const Attributes& attributes) {
     Call::fill(attributes.out(NOHCA_IB_ATTR_DIAGNOSE_REPLY), payload);
 }
 
+bool needs_no_other_object(const ib_uverbs_ioctl_hdr& call, const Attributes& attributes) {
+    return call.object_id == UVERBS_OBJECT_DM ||
+           (method_of(call.object_id, call.method_id) ==
+                method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE) &&
+            attributes.number(UVERBS_ATTR_WRITE_CMD) == query_device_command);
+}
+
 void run_method(Context& context, u32 method, const Attributes& attributes) {
     switch (method) {
     case method_of(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE):
@@ -122,8 +129,8 @@ std::optional<int> call_uverbs(int descriptor, ib_uverbs_ioctl_hdr& call) {
         Context* context = wakes ? state.known_context(descriptor) : nullptr;
         if (!context) [[unlikely]] {
             const std::scoped_lock lock(state.verbs_lock);
-            context = call.object_id == UVERBS_OBJECT_DM
-                          ? state.context_for_device_memory(descriptor)
+            context = needs_no_other_object(call, Attributes(call))
+                          ? state.context_or_stand_in(descriptor)
                           : state.context_for(descriptor);
             if (!context)
                 return std::nullopt;

@@ -104,7 +104,7 @@ Context* State::context_for(int descriptor) {
     return found->second.get();
 }
 
-Context* State::context_for_device_memory(int descriptor) {
+Context* State::context_or_stand_in(int descriptor) {
     if (role_of(descriptor) != Role::uverbs || contexts_.contains(identity_of(descriptor)))
         return context_for(descriptor);
     // So that none is taken for a handle of the parent's.

@@ -18,9 +18,9 @@ public:
     int open_context(u32 device);
     /// Null if the descriptor is no context's. Throws for a context of another process.
     Context* context_for(int descriptor);
-    /// Device memory needs no other object. So in place of its parent's context, a forked child
-    /// gets one of its own for that.
-    Context* context_for_device_memory(int descriptor);
+    /// Device memory, and asking about the device, need no other object. So in place of its
+    /// parent's context, a forked child gets one of its own for those.
+    Context* context_or_stand_in(int descriptor);
     void release_closed_contexts();
     /// Without the lock, for a descriptor that `context_for` has seen.
     Context* known_context(int descriptor) const {
