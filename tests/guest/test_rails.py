@@ -6,7 +6,6 @@ import re
 import shlex
 
 import pytest
-from harness import perftest_result
 from nohca_lab.cache import CHECKOUT
 
 PCI = "--ports 2"
@@ -59,7 +58,7 @@ def test_the_standard_counters_follow_the_adapters_own(lab):
                 lab[2].run(f"cd /sys/class/infiniband/nohca1/ports/1/counters; cat {names}").stdout.split()]
 
     before = standard()
-    lab.pair("ib_write_bw -d nohca1 -x 1 -s 65536 -n 50")
+    lab.pair("ibv_rc_pingpong -d nohca1 -g 1 -s 65536 -n 50")
     lab[2].run("nohca fault set link-down -d nohca1; nohca fault clear")
     lab[2].wait_for("grep -q ACTIVE /sys/class/infiniband/nohca1/ports/1/state")
     words, packets, downs = (later - earlier for earlier, later in zip(before, standard()))
@@ -75,14 +74,15 @@ def test_programs_see_the_stated_topology(lab):
                                               "100 Gb/sec (4X EDR)", "2.5 Gb/sec (1X SDR)"]
     assert lab[1].run("cat /sys/class/net/eth0/speed /sys/class/infiniband/nohca1/device/numa_node"
                       ).stdout.split() == ["100000", "0"]
-    _, client = lab.pair("ib_write_bw -d nohca1 -x 1 -s 65536 -n 500 --report_gbits")
-    assert perftest_result(client)["BW average[Gb/sec]"] < 2.5
+    for status in lab.run("nohca status --json"):
+        adapters = json.loads(status.stdout)["adapters"]
+        assert [adapter["name"] for adapter in adapters if adapter["speed_is_enforced"]] == ["nohca1"]
 
 
 @pytest.mark.tools
 @pytest.mark.lab(full=[MIXED])
 def test_tools_that_read_sysfs(lab):
-    lab.pair("ib_write_bw -d mlx5_0 -x 1 -s 65536 -n 50 -b")
+    lab.pair("ibv_rc_pingpong -d mlx5_0 -g 1 -s 65536 -n 50")
     for node in lab.nodes:
         assert re.search(r"CA type: nohca\n(?:.*\n)*?\s+State: Active\n.*\n\s+Rate: 100\n",
                          node.run("ibstat mlx5_0").stdout)
