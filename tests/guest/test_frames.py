@@ -118,13 +118,15 @@ def test_netdev_has_a_queue_for_each_cpu(lab):
 def test_ethtool_shows_and_sets_the_spreading(lab):
     node = lab[1]
     key = ":".join(re.findall("..", RSS_KEY))
+    # Linux 6.1 refuses the "no change" that a newer ethtool sends for this setting.
+    spread = "ethtool -X eth0 xfrm none"
     for weights, busy, idle in [("0 1", 1, 0), ("1 0", 0, 1)]:
-        shown = node.run(f"ethtool -X eth0 weight {weights} hkey {key}; ethtool -x eth0").stdout
+        shown = node.run(f"{spread} weight {weights} hkey {key}; ethtool -x eth0").stdout
         assert key in shown and "toeplitz: on" in shown
         assert set(" ".join(re.findall(r"^ +\d+:((?: +\d+)+)$", shown, re.MULTILINE)).split()) == {str(busy)}
         before = statistics(node)
         lab[2].run(f"bash -c 'for port in {{1..40}}; do echo >/dev/udp/{node.ipv4}/$port; done; sleep 0.5'")
         grown = {name: count - before[name] for name, count in statistics(node).items()}
         assert grown[f"queue{busy}_rx_packets"] >= 40 > 4 * grown[f"queue{idle}_rx_packets"]
-    assert node.run("ethtool -X eth0 hfunc xor", check=False).status != 0
-    node.run("ethtool -X eth0 default")
+    assert node.run(f"{spread} hfunc xor", check=False).status != 0
+    node.run(f"{spread} default")
