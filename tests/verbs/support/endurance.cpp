@@ -17,7 +17,8 @@ bool completes_well(ibv_cq* cq) {
         EXPECT_LE(now() - start, patience);
         sleep_for(std::min((now() - start) / 4, 50 * millisecond));
     }
-    EXPECT(wc.status == IBV_WC_SUCCESS || wc.status == IBV_WC_WR_FLUSH_ERR);
+    if (wc.status != IBV_WC_WR_FLUSH_ERR)
+        EXPECT_EQ(wc.status, IBV_WC_SUCCESS);
     return wc.status == IBV_WC_SUCCESS;
 }
 
