@@ -106,6 +106,14 @@ CommandResult<> run(Adapter& adapter, const hw::DestroyContext& command) {
     return adapter.contexts.erase(*NOHCA_TRY(adapter.contexts.named(command.context)));
 }
 
+CommandResult<> run(Adapter& adapter, const hw::FailUserQps& /*command*/) {
+    adapter.qps.for_each([](Qp& qp) {
+        if (qp.context().number != raw(hw::ContextNum::kernel))
+            qp.fail(std::nullopt);
+    });
+    return {};
+}
+
 CommandResult<Le<hw::PdNum>> run(Adapter& adapter, const hw::CreatePd& command, Heap heap) {
     Context* context = NOHCA_TRY(adapter.contexts.named(command.context));
     return hw::PdNum{NOHCA_TRY(adapter.pds.add(heap, context))->number};
@@ -459,12 +467,12 @@ template <hw::Command... Commands>
 void execute(Adapter& adapter, Heap heap, const hw::Request& request, hw::Answer& answer) {
     using namespace hw;
     run_one_of<QueryDevice, QueryClock, QueryCounters, CreateEq, QueryPort, SetPort, SetGid,
-               CreateContext, DestroyContext, CreatePd, DestroyPd, CreateKey, DestroyKey,
-               ReplaceRegion, QueryPageFault, ResumeQp, CreateCq, DestroyCq, ResizeCq, ModerateCq,
-               CreateSrq, DestroySrq, ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp, ModifyQp,
-               QueryQp, AttachMulticast, DetachMulticast, CreateRule, DestroyRule, SpreadQp,
-               StripVlan, SetCreator, QueryIncident, ReportIncident, ListQp, SetFault, ClearFault,
-               QueryFault, SetLinkRate>(adapter, heap, request, answer);
+               CreateContext, DestroyContext, FailUserQps, CreatePd, DestroyPd, CreateKey,
+               DestroyKey, ReplaceRegion, QueryPageFault, ResumeQp, CreateCq, DestroyCq, ResizeCq,
+               ModerateCq, CreateSrq, DestroySrq, ResizeSrq, ArmSrq, QuerySrq, CreateQp, DestroyQp,
+               ModifyQp, QueryQp, AttachMulticast, DetachMulticast, CreateRule, DestroyRule,
+               SpreadQp, StripVlan, SetCreator, QueryIncident, ReportIncident, ListQp, SetFault,
+               ClearFault, QueryFault, SetLinkRate>(adapter, heap, request, answer);
 }
 
 u64 Adapter::counter(Counter which) const {

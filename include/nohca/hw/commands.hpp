@@ -41,6 +41,7 @@ enum class Opcode : u16 {
     query_qp = 0x63,
     attach_multicast = 0x64,
     detach_multicast = 0x65,
+    fail_user_qps = 0x66,
 
     // In steering.hpp
     create_rule = 0x70,
@@ -199,6 +200,11 @@ struct SetGid {
 /// The kernel's context exists from the start.
 struct CreateContext {
     using Traits = CommandTraits<Opcode::create_context, Le<ContextNum>>;
+};
+
+/// Moves every QP to ERR that is not the kernel's, at one instant and with no event.
+struct FailUserQps {
+    using Traits = CommandTraits<Opcode::fail_user_qps>;
 };
 
 struct DestroyContext {

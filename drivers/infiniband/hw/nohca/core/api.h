@@ -132,6 +132,7 @@ void nohca_core_watch(struct nohca_core* core);
 /* Whether it has found the heartbeat stopped. */
 bool nohca_core_fell_silent(struct nohca_core* core);
 void nohca_core_run_deferred(struct nohca_core* core);
+void nohca_core_fail_user_qps(struct nohca_core* core);
 void nohca_core_declare_dead(struct nohca_core* core, const char* reason);
 
 int nohca_core_read_clock(struct nohca_core* core, uint64_t* now, uint64_t* wall_offset);

@@ -60,6 +60,11 @@ void nohca_core_run_deferred(nohca_core* core) {
     core->run_deferred();
 }
 
+void nohca_core_fail_user_qps(nohca_core* core) {
+    // Only a dead adapter refuses, and its QPs have failed already.
+    [[maybe_unused]] const auto outcome = core->run(hw::FailUserQps{});
+}
+
 void nohca_core_declare_dead(nohca_core* core, const char* reason) {
     core->declare_dead(reason);
 }

@@ -32,7 +32,7 @@ bool destroys(hw::Opcode opcode) {
     using enum hw::Opcode;
     return opcode == destroy_context || opcode == destroy_pd || opcode == destroy_key ||
            opcode == destroy_cq || opcode == destroy_srq || opcode == destroy_qp ||
-           opcode == destroy_rule;
+           opcode == destroy_rule || opcode == fail_user_qps;
 }
 
 void lower(le32& limit, u32 most) {
