@@ -167,6 +167,11 @@ std::string mac_text(const hw::Mac& mac) {
     return fmt::format("{:02x}", fmt::join(mac, ":"));
 }
 
+std::string link_rate_text(const hw::LinkRate& rate) {
+    return fmt::format("{:g} Gb/sec ({}X {})", rate.mbps / 1000.0, rate.lanes,
+                       rate.lane_speed()->name);
+}
+
 std::string rounded(double value) {
     for (const Unit& unit : multiples) {
         const double scaled = value / static_cast<double>(unit.factor);

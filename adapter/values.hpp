@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include <nohca/hw/names.hpp>
+#include <nohca/hw/link_rate.hpp>
 
 namespace nohca::values {
 
@@ -38,6 +38,9 @@ std::string rate_text(u64 bits_a_second);
 std::string odds_text(u32 odds);
 std::string address_text(const hw::Gid& gid);
 std::string mac_text(const hw::Mac& mac);
+
+/// As sysfs has it.
+std::string link_rate_text(const hw::LinkRate& rate);
 
 /// Three digits, and k, M, G or the like.
 std::string rounded(double value);

@@ -2,6 +2,7 @@
 // `nohca link`, and the hidden `nohca topology`, by which the lab reads its --port options.
 #include <fmt/format.h>
 
+#include "adapter/values.hpp"
 #include "adapters.hpp"
 #include "commands.hpp"
 #include "topology_text.hpp"
@@ -23,8 +24,8 @@ void set_link(const LinkArguments& typed) {
         adapter.require_answers();
     for (const Adapter& adapter : site.adapters) {
         adapter.ask(hw::SetLinkRate{rate});
-        fmt::print("{}: {:g} Gb/sec ({}X {}){}\n", adapter.name, rate.mbps / 1000.0, rate.lanes,
-                   rate.lane_speed()->name, typed.enforces ? ", enforced" : "");
+        fmt::print("{}: {}{}\n", adapter.name, values::link_rate_text(rate),
+                   typed.enforces ? ", enforced" : "");
     }
 }
 

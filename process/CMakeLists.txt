@@ -10,7 +10,8 @@ target_link_libraries(hub PUBLIC adapter)
 file(GLOB own CONFIGURE_DEPENDS board/*.cpp verbs/*.cpp preload/*.cpp)
 file(GLOB_RECURSE device CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/firmware/*.cpp
      ${CMAKE_SOURCE_DIR}/drivers/infiniband/hw/nohca/core/*.cpp)
-add_library(preload SHARED ${common} ${own} ${device} ../adapter/os/poller.cpp ../adapter/os/socket.cpp)
+add_library(preload SHARED ${common} ${own} ${device} ../adapter/os/file.cpp ../adapter/os/poller.cpp
+            ../adapter/os/socket.cpp)
 compile_by_directory(preload)
 set_target_properties(preload PROPERTIES OUTPUT_NAME nohca-run CXX_VISIBILITY_PRESET hidden
                       VISIBILITY_INLINES_HIDDEN ON)

@@ -11,6 +11,7 @@
 #include <nohca/hw/standard_counters.hpp>
 
 #include "adapter/os/file.hpp"
+#include "adapter/values.hpp"
 #include "firmware/base/limits.hpp"
 #include "include/uapi/rdma/nohca-abi.h"
 
@@ -181,8 +182,7 @@ void FileTree::show_link(u32 device, bool up, const hw::LinkRate& rate) const {
     const std::string port = port_of(device);
     write(port + "state", up ? "4: ACTIVE" : "1: DOWN");
     write(port + "phys_state", up ? "5: LinkUp" : "3: Disabled");
-    write(port + "rate", fmt::format("{:g} Gb/sec ({}X {})", rate.mbps / 1000.0, rate.lanes,
-                                     rate.lane_speed()->name));
+    write(port + "rate", values::link_rate_text(rate));
 }
 
 void FileTree::show_counter(u32 device, std::string_view name,

@@ -3,7 +3,6 @@
 //
 // The program has a real netlink socket, of the protocol that is left to user space. So only its
 // sending is replaced, and the answers are sent to it from another.
-#include <fstream>
 
 #include <linux/netlink.h>
 #include <rdma/ib_user_verbs.h>
@@ -11,26 +10,21 @@
 #include <rdma/rdma_user_cm.h>
 #include <sys/sysmacros.h>
 
+#include "adapter/os/file.hpp"
 #include "entry.hpp"
 #include "state.hpp"
 
 namespace nohca::process {
 namespace {
 
-std::string first_line_of(const std::string& path) {
-    std::string line;
-    std::getline(std::ifstream(path), line);
-    return line;
-}
-
 /// A device as sysfs has it. One that does not exist has no name.
 struct Listed {
     explicit Listed(u32 number)
         : index(number), node("uverbs" + std::to_string(number)),
-          name(first_line_of("/sys/class/infiniband_verbs/" + node + "/ibdev")) {}
+          name(os::first_line("/sys/class/infiniband_verbs/" + node + "/ibdev")) {}
 
     std::string attribute(const std::string& path) const {
-        return first_line_of("/sys/class/infiniband/" + name + '/' + path);
+        return os::first_line("/sys/class/infiniband/" + name + '/' + path);
     }
 
     u64 number(const std::string& path, int base = 10) const {
