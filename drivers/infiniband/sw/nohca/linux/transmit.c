@@ -13,6 +13,8 @@
 
 /* A next hop that has not answered for this long is taken to be gone. */
 #define NOHCA_NEIGHBOUR_PATIENCE (HZ / 4)
+/* A shorter one is not worth the pages that it would keep from being freed. */
+#define NOHCA_LONG_PACKET 1024
 
 u32 nohca_wire_backlog(struct nohca_soft *soft, u32 lane)
 {
@@ -123,13 +125,29 @@ void nohca_wire_end(const struct nohca_way *way)
 	dst_release(way->route);
 }
 
+/* kmalloc() would round a full packet up to twice its size, and most kernels then clear all that.
+ */
+static struct sk_buff *nohca_alloc_in_pages(unsigned int size)
+{
+	unsigned int whole = SKB_DATA_ALIGN(size) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	void *memory = netdev_alloc_frag(whole);
+	struct sk_buff *skb = memory ? build_skb(memory, whole) : NULL;
+
+	if (memory && !skb)
+		skb_free_frag(memory);
+	return skb;
+}
+
 struct sk_buff *nohca_wire_frame(const struct nohca_way *way, u32 size, void **bytes)
 {
 	struct net_device *netdev = READ_ONCE(way->route->dev);
 	unsigned int headroom = LL_RESERVED_SPACE(netdev) + NET_IP_ALIGN;
-	struct sk_buff *skb =
-		alloc_skb(headroom + size + netdev->needed_tailroom, GFP_ATOMIC | __GFP_NOWARN);
+	unsigned int room = headroom + size + netdev->needed_tailroom;
+	struct sk_buff *skb = size >= NOHCA_LONG_PACKET ? nohca_alloc_in_pages(room) : NULL;
 
+	/* Memory may be too scattered for a run of pages. */
+	if (!skb)
+		skb = alloc_skb(room, GFP_ATOMIC | __GFP_NOWARN);
 	if (skb) {
 		skb_reserve(skb, headroom);
 		*bytes = skb_put(skb, size);
