@@ -10,12 +10,13 @@ namespace nohca::firmware {
 
 /// Spinning pays only while the thread has a CPU of its own and posts keep coming. Otherwise the
 /// poster does better to run the firmware itself. While it does so often, its queues are watched
-/// lazily, and it makes one call for all that it posts between two polls.
+/// lazily, and it makes one call for all that it posts between two polls. Where a wake-up is a
+/// plain call, that pays only for a stream of posts with no poll between them.
 class WatchPolicy {
 public:
     Watch watch(Time now, u32 cpus) const {
         if (cpus == 0)
-            return {};
+            return now < streams_until_ ? Watch{stream_watch_time, true} : Watch{};
         if (cpus > 1 && now >= spin_again_at_)
             return {spin_time};
         if (now >= lazy_again_at_ && now - woken_at_ < lazy_time)
@@ -24,7 +25,13 @@ public:
     }
 
     /// A process's wake-up has been served.
-    void note_wake(Time now) { woken_at_ = now; }
+    void note_wake(Time now) {
+        quick_wakes_ = now - std::exchange(woken_at_, now) < quick_wake ? quick_wakes_ + 1 : 0;
+        if (quick_wakes_ >= wakes_of_a_stream)
+            streams_until_ = now + pause;
+    }
+
+    void note_empty_poll() { quick_wakes_ = 0; }
 
     /// The thread has run one budget, which began at `now`, and means to go on spinning or not.
     void observe(bool spinning, bool found_work, bool fell_asleep, Time now) {
@@ -58,6 +65,9 @@ private:
     static constexpr Time preemption = 2 * millisecond;
     static constexpr Time pause = 20 * millisecond;
     static constexpr u32 max_futile_spins = 8;
+    static constexpr Time quick_wake = 5 * microsecond;
+    static constexpr u32 wakes_of_a_stream = 16;
+    static constexpr Time stream_watch_time = 1 * millisecond;
 
     bool spun_ = false;
     Time previous_at_ = 0;
@@ -65,7 +75,9 @@ private:
     Time late_at_ = 0;
     Time spin_again_at_ = 0;
     Time lazy_again_at_ = 0;
+    Time streams_until_ = 0;
     u32 futile_spins_ = 0;
+    u32 quick_wakes_ = 0;
 };
 
 } // namespace nohca::firmware

@@ -24,8 +24,9 @@ public:
     /// The size of the next frame, from its Ethernet header to its ICRC.
     u32 next_size() const;
 
-    /// Writes the next frame, which takes exactly `next_size()` bytes.
-    void write(Bytes frame);
+    /// Writes the next frame, which takes exactly `next_size()` bytes. The ICRC covers the IPv4
+    /// id, which a host that cuts a long datagram into packets counts up.
+    void write(Bytes frame, u16 ipv4_id = 0);
 
 private:
     const Burst& burst_;

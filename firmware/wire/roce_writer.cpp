@@ -68,13 +68,14 @@ std::byte* put(std::byte* at, const T& value) {
     return at + sizeof(T);
 }
 
-Ipv4Header ipv4_header(const Route& route, u32 udp_length) {
+Ipv4Header ipv4_header(const Route& route, u32 udp_length, u16 id = 0) {
     const auto address = [](const hw::Gid& gid) {
         return Ipv4Address{gid[12], gid[13], gid[14], gid[15]};
     };
     Ipv4Header header{.version_and_length = Ipv4Header::without_options,
                       .traffic_class = route.traffic_class,
                       .total_length = static_cast<u16>(sizeof(Ipv4Header) + udp_length),
+                      .id = id,
                       .fragment = Ipv4Header::dont_fragment,
                       .hop_limit = route.hop_limit,
                       .protocol = protocol_udp,
@@ -175,7 +176,7 @@ u32 first_packet_size(const Burst& burst) {
     return PacketWriter(burst).next_size() - link_header_size(*burst.route);
 }
 
-void PacketWriter::write(Bytes frame) {
+void PacketWriter::write(Bytes frame, u16 ipv4_id) {
     const Route& route = *burst_.route;
     const Plan plan(burst_, written_);
     const u32 length = plan.udp_length();
@@ -184,8 +185,8 @@ void PacketWriter::write(Bytes frame) {
 
     std::byte* packet = put_link_header(frame.data(), route);
     if (hw::is_ipv4(route.destination))
-        put_packet<Ipv4Header>(packet, {ipv4_header(route, length), udp, bth}, burst_, plan,
-                               payload_);
+        put_packet<Ipv4Header>(packet, {ipv4_header(route, length, ipv4_id), udp, bth}, burst_,
+                               plan, payload_);
     else
         put_packet<Ipv6Header>(packet, {ipv6_header(route, length), udp, bth}, burst_, plan,
                                payload_);

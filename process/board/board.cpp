@@ -26,6 +26,7 @@ constexpr u32 polls_before_sleep = 32;
 /// After a stream of arrivals, so that their writer need not wake the thread for each.
 constexpr Time spin_time = 50 * microsecond;
 constexpr u64 stream_work = u64{4} * firmware::cost::packet;
+constexpr u32 turns_per_call = 32;
 constexpr Time longest_sleep = 3600'000 * millisecond;
 
 u32 random_word() {
@@ -170,8 +171,10 @@ void ProcessBoard::report() {
 
 void ProcessBoard::report_if_free() {
     for (u32 tries = 0; tries < 100; ++tries, usleep(200)) {
-        if (const Running running(*this, std::try_to_lock); running)
+        if (const Running running(*this, std::try_to_lock); running) {
+            runner_.poll(); // the end of a stream may be waiting for a poll that will not come
             return reporter_.report_all();
+        }
     }
 }
 
@@ -259,7 +262,7 @@ Time ProcessBoard::work() {
 
 void ProcessBoard::run_thread() {
     const InsideLibrary inside;
-    while (!stopping_) {
+    for (u32 turn = 0; !stopping_; ++turn) {
         Time pause = 0;
         {
             const Running running(*this);
@@ -268,7 +271,11 @@ void ProcessBoard::run_thread() {
         }
         if (has_chores_.exchange(false))
             handlers_.chores();
-        poller_.wait(pause);
+        // While it spins, it looks at its descriptors or gives way only now and then.
+        if (pause != 0 || turn % turns_per_call == 0)
+            poller_.wait(pause);
+        else if (turn % turns_per_call == turns_per_call / 2)
+            sched_yield();
     }
 }
 

@@ -11,8 +11,10 @@ using firmware::microsecond;
 using firmware::millisecond;
 using Use = Directory::Use;
 
-/// A reader that polls takes a record sooner than this.
-constexpr Time nudge_after = 10 * microsecond;
+constexpr Time follow_interval = 2 * microsecond;
+/// A reader that polls takes a record within this many looks of its writer. They are counted and
+/// not timed, since on a crowded machine both wait for their turns alike.
+constexpr u32 looks_before_nudge = 5;
 /// A datagram that has found no room for this long is dropped, since its QP has other peers too.
 constexpr Time datagram_patience = 250 * millisecond;
 
@@ -67,7 +69,7 @@ void Neighbours::note_written(Outgoing& link) {
     unpublished_ = true;
     if (!std::exchange(link.awaited, true)) {
         link.reader_moved_at = 0;
-        link.nudged = false;
+        link.idle_looks = 0;
         awaited_.push_back(&link);
     }
 }
@@ -144,9 +146,8 @@ void Neighbours::follow_readers(Time now) {
         const u32 reader_at = link->outlet.look_at_reader();
         if (std::exchange(link->reader_at, reader_at) != reader_at || link->reader_moved_at == 0) {
             link->reader_moved_at = now;
-            link->nudged = false;
-        } else if (now - link->reader_moved_at >= nudge_after && !link->outlet.is_drained() &&
-                   !std::exchange(link->nudged, true)) {
+            link->idle_looks = 0;
+        } else if (++link->idle_looks == looks_before_nudge && !link->outlet.is_drained()) {
             link->outlet.nudge();
         }
         if (link->refused &&
@@ -169,7 +170,7 @@ void Neighbours::accept(Slot from, const os::Descriptor& file, os::Descriptor so
 }
 
 bool Neighbours::take_input(firmware::Budget& budget, Time now) {
-    if (!awaited_.empty() && (asleep_ || now - followed_at_ >= nudge_after / 2))
+    if (!awaited_.empty() && (asleep_ || now - followed_at_ >= follow_interval))
         follow_readers(now);
     bool any = false;
     for (auto link = incoming_.begin(); link != incoming_.end();) {
@@ -204,7 +205,7 @@ bool Neighbours::take_from(Incoming& link, firmware::Budget& budget) {
 
 void Neighbours::deliver(Incoming& link, const Inlet::Record& record, firmware::Budget& budget) {
     budget.spend(firmware::cost::packet);
-    const Burst* burst = record.kind == RecordKind::burst ? link.inlet.burst_in(record) : nullptr;
+    const Burst* burst = link.inlet.burst_in(record);
     // Only the hub brings packets from a wire, and a process speaks only for its own QPs.
     if (burst && slot_of(burst->route->sender) == link.from) [[likely]] {
         const u32 taken = device_.receive(*burst, budget);

@@ -50,9 +50,9 @@ private:
         os::Watch watch;
         u32 reader_at = 0;
         Time reader_moved_at = 0; ///< or when it was last found with nothing to do
-        bool nudged = false;
-        bool awaited = false; ///< it is in `awaited_`
-        bool refused = false; ///< the device is owed a resume
+        u32 idle_looks = 0;       ///< since then
+        bool awaited = false;     ///< it is in `awaited_`
+        bool refused = false;     ///< the device is owed a resume
     };
 
     struct Incoming {

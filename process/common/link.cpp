@@ -78,29 +78,68 @@ bool Outlet::put(const Notice& notice) {
 
 u32 Outlet::put(const Burst& burst) {
     if (!burst.batch)
-        return put_one(burst);
+        return put_message(burst);
     u32 count = 0;
-    while (count < burst.packets && put_one(burst.write_at(count)) != 0)
-        ++count;
+    while (count < burst.packets) {
+        const u32 taken = put_batch(burst, count);
+        if (taken == 0)
+            break;
+        count += taken;
+        // The reader is to work on these while the next are written.
+        if (count < burst.packets)
+            publish();
+    }
     return count;
 }
 
-u32 Outlet::put_one(const Burst& burst) {
+std::byte* Outlet::put_head(RecordKind kind, const Burst& burst, u32 payload_size) {
+    std::byte* place = claim(kind, payload_offset + payload_size);
+    if (!place)
+        return nullptr;
+    // Addresses in this process are none of the reader's business.
+    Burst bare = burst;
+    bare.route = nullptr;
+    bare.payload = {};
+    bare.batch = nullptr;
+    store_to(place, *burst.route);
+    store_to(place + sizeof(Route), bare);
+    return place + payload_offset;
+}
+
+u32 Outlet::put_message(const Burst& burst) {
     Burst part = burst;
     if (burst.length > SharedRing::max_payload) {
         part.packets = SharedRing::max_payload / burst.mtu;
         part.length = SharedRing::max_payload;
         part.flags = burst.flags & Flags<BurstFlag>{BurstFlag::first};
     }
-    std::byte* place = claim(RecordKind::burst, payload_offset + part.length);
+    std::byte* place = put_head(RecordKind::burst, part, part.length);
     if (!place)
         return 0;
-    // Addresses in this process are none of the reader's business.
-    part.route = nullptr;
-    part.payload = {};
-    store_to(place, *burst.route);
-    store_to(place + sizeof(Route), part);
-    firmware::GatherReader(burst.payload).copy_to({place + payload_offset, part.length});
+    firmware::GatherReader(burst.payload).copy_to({place, part.length});
+    return part.packets;
+}
+
+u32 Outlet::put_batch(const Burst& batch, u32 first) {
+    Burst part = batch;
+    part.psn = batch.psn + first;
+    part.packets = part.length = 0;
+    for (const Bytes write : batch.payload.subspan(first)) {
+        if (part.packets == SharedRing::max_batch ||
+            part.length + write.size() > SharedRing::max_payload)
+            break;
+        ++part.packets;
+        part.length += write.size();
+    }
+    const u32 entries = part.packets * sizeof(BatchEntry);
+    std::byte* entry = put_head(RecordKind::batch, part, entries + part.length);
+    if (!entry)
+        return 0;
+    std::byte* data = entry + entries;
+    for (u32 index = first; index < first + part.packets; ++index, entry += sizeof(BatchEntry)) {
+        store_to(entry, BatchEntry{batch.batch[index], batch.payload[index].size()});
+        data = std::ranges::copy(batch.payload[index], data).out;
+    }
     return part.packets;
 }
 
@@ -137,20 +176,53 @@ const Burst* Inlet::burst_in(const Record& record) {
         return nullptr;
     route_ = load_with_flag<Route>(record.contents.data(), offsetof(Route, loopback));
     burst_ = load_with_flag<Burst>(&record.contents[sizeof(Route)], offsetof(Burst, defers_ack));
-    payload_ = record.contents.subspan(payload_offset);
     burst_.route = &route_;
-    burst_.payload = {&payload_, 1};
-    if (burst_.length != payload_.size() || burst_.length > SharedRing::max_payload ||
-        !firmware::roce::is_well_formed(burst_) || packets_taken_ >= burst_.packets)
+    if (burst_.length > SharedRing::max_payload || packets_taken_ >= burst_.packets)
         return nullptr;
-    if (packets_taken_ != 0) {
-        payload_ = payload_.subspan(size_t{packets_taken_} * burst_.mtu);
-        burst_.length = payload_.size();
-        burst_.packets -= packets_taken_;
-        burst_.psn = burst_.psn + packets_taken_;
-        burst_.flags.set(BurstFlag::first, false);
-    }
+    const Bytes payload = record.contents.subspan(payload_offset);
+    const bool is_sound = record.kind == RecordKind::burst
+                              ? open_message(payload)
+                              : record.kind == RecordKind::batch && open_batch(payload);
+    if (!is_sound)
+        return nullptr;
+    burst_.packets -= packets_taken_;
+    burst_.psn = burst_.psn + packets_taken_;
     return &burst_;
+}
+
+bool Inlet::open_message(Bytes payload) {
+    if (burst_.length != payload.size() || !firmware::roce::is_well_formed(burst_))
+        return false;
+    payloads_[0] = payload.subspan(size_t{packets_taken_} * burst_.mtu);
+    burst_.payload = std::span(payloads_).first(1);
+    burst_.length = payloads_[0].size();
+    burst_.flags.set(BurstFlag::first, burst_.first() && packets_taken_ == 0);
+    return true;
+}
+
+bool Inlet::open_batch(Bytes payload) {
+    const u32 count = burst_.packets;
+    if (count > SharedRing::max_batch || payload.size() < count * sizeof(BatchEntry) ||
+        burst_.service != firmware::Service::rc || burst_.operation != firmware::Operation::write ||
+        burst_.flags.bits() != Flags<BurstFlag>{BurstFlag::first, BurstFlag::last}.bits())
+        return false;
+    Bytes data = payload.subspan(count * sizeof(BatchEntry));
+    burst_.length = 0;
+    for (u32 index = 0; index < count; ++index) {
+        const auto entry = load_from<BatchEntry>(&payload[index * sizeof(BatchEntry)]);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (entry.length - 1 >= std::min<u64>(burst_.mtu, data.size()))
+            return false;
+        addresses_[index] = entry.address;
+        payloads_[index] = data.first(entry.length);
+        data = data.subspan(entry.length);
+        burst_.length += index >= packets_taken_ ? entry.length : 0;
+    }
+    burst_.payload = std::span(payloads_).first(count).subspan(packets_taken_);
+    burst_.batch = &addresses_[packets_taken_];
+    burst_.address = burst_.batch[0];
+    burst_.total_length = burst_.payload[0].size();
+    return firmware::roce::is_well_formed(burst_.write_at(0));
 }
 
 std::optional<Notice> notice_in(const Inlet::Record& record) {

@@ -22,6 +22,7 @@ struct SharedRing {
     static constexpr u32 size = 512 * 1024;
     /// Small, so that the reader copies one while the writer copies the next.
     static constexpr u32 max_payload = 64 * 1024;
+    static constexpr u32 max_batch = 32;
 
     alignas(cache_line) std::atomic<u32> written; ///< bytes, since the start
     alignas(cache_line) std::atomic<u32> taken;
@@ -33,12 +34,18 @@ struct SharedRing {
 enum class RecordKind : u32 {
     gap,      ///< up to the end of the ring
     burst,    ///< a Route, a Burst without its pointers, and at the next cache line the payload
+    batch,    ///< like a burst, but the payload starts with a BatchEntry for each write
     incident, ///< about a burst that went the other way
 };
 
 struct RecordHead {
     RecordKind kind;
     u32 length; ///< of what follows. The next record starts at a cache line
+};
+
+struct BatchEntry {
+    u64 address;
+    u64 length;
 };
 
 struct Notice {
@@ -91,7 +98,10 @@ private:
     u32 room() const { return SharedRing::size - (written_ - taken_); }
     /// Where the record's contents go, or null.
     std::byte* claim(RecordKind kind, u32 length);
-    u32 put_one(const Burst& burst);
+    /// Returns where the payload goes, or null.
+    std::byte* put_head(RecordKind kind, const Burst& burst, u32 payload_size);
+    u32 put_message(const Burst& burst);
+    u32 put_batch(const Burst& batch, u32 first);
 
     u32 written_ = 0;
     u32 published_ = 0;
@@ -109,7 +119,8 @@ public:
 
     /// The oldest record. A ring that makes no sense has none from then on, and is broken.
     std::optional<Record> peek();
-    /// The rest of the burst in such a record, until the next call; null if it is malformed.
+    /// The rest of the burst in such a record, until the next call; null if it has none that is
+    /// well formed.
     const Burst* burst_in(const Record& record);
     /// Of that burst. After its last packet, the record is gone.
     void take_packets(u32 count);
@@ -124,6 +135,9 @@ public:
     void set_sleeping(bool sleeping) const { ring_->reader_sleeps.store(sleeping ? 1 : 0); }
 
 private:
+    bool open_message(Bytes payload);
+    bool open_batch(Bytes payload);
+
     u32 taken_ = 0;
     u32 published_ = 0;
     u32 next_ = 0;          ///< after the record that has been peeked at
@@ -131,7 +145,8 @@ private:
     bool broken_ = false;
     Burst burst_{};
     firmware::Route route_{};
-    Bytes payload_;
+    std::array<Bytes, SharedRing::max_batch> payloads_;
+    std::array<u64, SharedRing::max_batch> addresses_{};
 };
 
 /// Nothing if the record is of another kind, or malformed.

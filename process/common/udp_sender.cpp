@@ -9,12 +9,14 @@ namespace {
 
 namespace roce = firmware::roce;
 
-constexpr u32 packets_per_call = 16;
+constexpr u32 packets_per_call = 64;
 
-/// The source address, the traffic class and the hop limit, as control messages.
+/// The source address, the traffic class, the hop limit and where to cut, as control messages.
 class HeaderFields {
 public:
-    explicit HeaderFields(const firmware::Route& route) {
+    HeaderFields(const firmware::Route& route, std::span<const iovec> datagrams) {
+        if (datagrams.size() > 1)
+            add(IPPROTO_UDP, UDP_SEGMENT, static_cast<u16>(datagrams[0].iov_len));
         const Endpoint source = Endpoint::of(route.source, 0);
         const int hop_limit = std::max<int>(route.hop_limit, 1);
         if (source.family() == AF_INET) {
@@ -38,11 +40,25 @@ private:
         size_ += CMSG_SPACE(sizeof(T));
     }
 
-    alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(in6_pktinfo))> bytes_{};
+    alignas(cmsghdr) std::array<std::byte, 4 * CMSG_SPACE(sizeof(in6_pktinfo))> bytes_{};
     size_t size_ = 0;
 };
 
 } // namespace
+
+void UdpSender::Train::load(roce::PacketWriter& writer, u32 headers, u32 most) {
+    const u32 first_size = writer.next_size();
+    Bytes room = frames;
+    count = 0;
+    for (u32 size = first_size; size <= std::min<size_t>(first_size, room.size());
+         size = writer.next_size()) {
+        writer.write(room.first(size), count);
+        datagrams[count++] = {&room[headers], size - headers};
+        room = room.subspan(size);
+        if (size < first_size || count == most || writer.done())
+            break;
+    }
+}
 
 const UdpSender::Socket* UdpSender::socket_for(sa_family_t family) {
     Socket& known = sockets_[family == AF_INET ? 0 : 1];
@@ -52,7 +68,8 @@ const UdpSender::Socket* UdpSender::socket_for(sa_family_t family) {
     Endpoint own{};
     own.any.sa_family = family;
     socklen_t size = own.size();
-    // A socket that is not connected and never fragments sends IPv4 id 0.
+    // A socket that is not connected and never fragments sends IPv4 id 0, and counts up within a
+    // train.
     const int never_fragment = IP_PMTUDISC_DO;
     if (!opened ||
         setsockopt(opened.get(), family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6,
@@ -81,18 +98,32 @@ UdpSender::Outcome UdpSender::send(const firmware::Burst& burst) {
     outgoing.route = &route;
     const size_t headers =
         roce::link_header_size(route) + (to.family() == AF_INET ? 20 : 40) + sizeof(udphdr);
-    HeaderFields fields(route);
 
     u32 sent = 0;
-    for (roce::PacketWriter writer(outgoing); sent < std::min(burst.packets, packets_per_call);
-         ++sent) {
-        const Bytes frame = Bytes(frame_).first(writer.next_size());
-        writer.write(frame);
-        iovec datagram{&frame[headers], frame.size() - headers};
-        const msghdr message{
-            &to, to.size(), &datagram, 1, fields.bytes().data(), fields.bytes().size()};
-        if (sendmsg(socket->descriptor.get(), &message, 0) >= 0)
+    for (roce::PacketWriter writer(outgoing); !writer.done() && sent < packets_per_call;) {
+        train_.load(writer, headers, sends_trains_ ? Train::max_packets : 1);
+        HeaderFields fields(route, std::span(train_.datagrams).first(train_.count));
+        msghdr message{&to,
+                       to.size(),
+                       train_.datagrams.data(),
+                       train_.count,
+                       fields.bytes().data(),
+                       fields.bytes().size()};
+        if (sendmsg(socket->descriptor.get(), &message, 0) >= 0) {
+            sent += train_.count;
             continue;
+        }
+        if (train_.count > 1 && !os::try_later()) {
+            // Such as IPsec, or an interface without checksum offload, take only single packets.
+            HeaderFields single(route, {});
+            message.msg_iovlen = 1;
+            message.msg_control = single.bytes().data();
+            message.msg_controllen = single.bytes().size();
+            if (sendmsg(socket->descriptor.get(), &message, 0) >= 0) {
+                sends_trains_ = false;
+                return {sent + 1};
+            }
+        }
         if (sent != 0 || os::try_later())
             break;
         return lost(errno == ENETUNREACH || errno == EINVAL ? hw::Cause::no_route

@@ -25,12 +25,27 @@ private:
         u16 port;
     };
 
+    /// Packets that one call sends: the kernel, or the NIC, cuts them apart. All but the last are
+    /// of one size.
+    struct Train {
+        static constexpr u32 max_packets = 64;
+        static constexpr u32 max_bytes = 65'000; ///< one UDP datagram's, less the headers
+
+        /// Takes as many of the writer's packets as it can, and at most `most`.
+        void load(firmware::roce::PacketWriter& writer, u32 headers, u32 most);
+
+        u32 count;
+        std::array<iovec, max_packets> datagrams;
+        std::array<std::byte, max_bytes> frames;
+    };
+
     /// Null, with errno, if it cannot be had.
     const Socket* socket_for(sa_family_t family);
 
     void (*on_open_)(int);
     std::array<Socket, 2> sockets_{}; ///< IPv4 and IPv6
-    std::array<std::byte, firmware::roce::max_overhead + 4096> frame_;
+    bool sends_trains_ = true;
+    Train train_;
 };
 
 } // namespace nohca::process

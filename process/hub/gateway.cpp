@@ -4,6 +4,7 @@
 
 #include <netinet/udp.h>
 
+#include "joiner.hpp"
 #include "process/common/addresses.hpp"
 
 namespace nohca::process {
@@ -29,19 +30,27 @@ os::Descriptor open_port(const hw::Gid& address) {
         !set(level, ipv4 ? IP_RECVTTL : IPV6_RECVHOPLIMIT, 1) ||
         bind(opened.get(), &own.any, own.size()) < 0)
         return {};
+    // A kernel that cannot do it hands the packets over one by one.
+    set(IPPROTO_UDP, UDP_GRO, 1);
     return opened;
 }
 
-/// A datagram's receiver finds them in its GRH.
-void take_header_fields(msghdr& message, firmware::Route& route) {
+/// A datagram's receiver finds them in its GRH. Returns the size of each packet but the last if the
+/// kernel has joined several, and otherwise 0.
+size_t take_header_fields(msghdr& message, firmware::Route& route) {
+    size_t packet_size = 0;
     for (cmsghdr* each = CMSG_FIRSTHDR(&message); each; each = CMSG_NXTHDR(&message, each)) {
         const auto* data = reinterpret_cast<const std::byte*>(CMSG_DATA(each));
-        const bool is_hop_limit =
-            each->cmsg_type == (each->cmsg_level == IPPROTO_IP ? IP_TTL : IPV6_HOPLIMIT);
-        (is_hop_limit ? route.hop_limit : route.traffic_class) =
-            each->cmsg_len == CMSG_LEN(sizeof(int)) ? static_cast<u8>(load_from<int>(data))
-                                                    : load_from<u8>(data);
+        const int value =
+            each->cmsg_len == CMSG_LEN(sizeof(int)) ? load_from<int>(data) : load_from<u8>(data);
+        if (each->cmsg_level == IPPROTO_UDP)
+            packet_size = value;
+        else if (each->cmsg_type == (each->cmsg_level == IPPROTO_IP ? IP_TTL : IPV6_HOPLIMIT))
+            route.hop_limit = value;
+        else
+            route.traffic_class = value;
     }
+    return packet_size;
 }
 
 } // namespace
@@ -69,11 +78,11 @@ bool Gateway::open_ports() {
 }
 
 void Gateway::receive(int socket, const hw::Gid& address) {
-    std::array<std::byte, firmware::roce::max_overhead + 4096> datagram;
-    for (u32 count = 0; count < packets_per_turn; ++count) {
+    std::array<std::byte, 64 * 1024> train;
+    for (u32 count = 0; count < packets_per_turn;) {
         Endpoint from{};
-        iovec space{datagram.data(), datagram.size()};
-        alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> fields;
+        iovec space{train.data(), train.size()};
+        alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> fields;
         msghdr message{&from, sizeof(from), &space, 1, fields.data(), fields.size()};
         const ssize_t length = recvmsg(socket, &message, 0);
         if (length < 0)
@@ -83,31 +92,48 @@ void Gateway::receive(int socket, const hw::Gid& address) {
                               .destination_mac = directory_.cards[0].mac,
                               .vlan = hw::no_vlan,
                               .udp_source_port = from.port()};
-        take_header_fields(message, route);
-        firmware::roce::Packet packet;
+        const size_t packet_size = take_header_fields(message, route);
+        const u32 packets = packet_size != 0 ? divide_up<size_t>(length, packet_size) : 1;
+        count += packets;
         // Any user of this machine can send from its addresses, and the fabric is not theirs.
         if (is_loopback(route.source) || directory_.has(route.source) ||
             (!hw::is_ipv4(route.source) && from.v6.sin6_scope_id != 0))
-            ledger_.count(hw::Counter::rx_misaddressed);
-        else if ((message.msg_flags & MSG_TRUNC) != 0 ||
-                 !packet.parse_udp(ConstBytes(datagram).first(length), route))
-            ledger_.count(hw::Counter::rx_malformed);
+            ledger_.count(hw::Counter::rx_misaddressed, packets);
+        else if ((message.msg_flags & MSG_TRUNC) != 0)
+            ledger_.count(hw::Counter::rx_malformed, packets);
         else
-            forward(packet.burst());
+            unload(ConstBytes(train).first(length), packet_size != 0 ? packet_size : length, route);
     }
     for (Outlet* link : std::exchange(unpublished_, {}))
         link->publish();
 }
 
-void Gateway::forward(const Burst& packet) {
-    observe_(packet);
-    if (packet.destination_qp == hw::QpNum::gsi)
-        return;
-    Outlet* link = link_to(slot_of(packet.destination_qp));
+void Gateway::unload(ConstBytes train, size_t packet_size, const firmware::Route& route) {
+    Joiner joiner;
+    do {
+        const ConstBytes datagram = train.first(std::min(packet_size, train.size()));
+        train = train.subspan(datagram.size());
+        firmware::roce::Packet packet;
+        if (!packet.parse_udp(datagram, route)) {
+            ledger_.count(hw::Counter::rx_malformed);
+            continue;
+        }
+        observe_(packet.burst());
+        if (packet.burst().destination_qp == hw::QpNum::gsi || joiner.join(packet.burst()))
+            continue;
+        if (!joiner.empty())
+            forward(joiner.burst());
+        joiner.start(packet.burst());
+    } while (!train.empty());
+    if (!joiner.empty())
+        forward(joiner.burst());
+}
+
+void Gateway::forward(const Burst& burst) {
+    Outlet* link = link_to(slot_of(burst.destination_qp));
     if (!link)
-        return ledger_.count(hw::Counter::rx_misaddressed);
-    if (link->put(packet) == 0)
-        ledger_.count(hw::Counter::rx_dropped);
+        return ledger_.count(hw::Counter::rx_misaddressed, burst.packets);
+    ledger_.count(hw::Counter::rx_dropped, burst.packets - link->put(burst));
     if (std::ranges::count(unpublished_, link) == 0)
         unpublished_.push_back(link);
 }

@@ -31,7 +31,8 @@ private:
     };
 
     void receive(int socket, const hw::Gid& address);
-    void forward(const Burst& packet);
+    void unload(ConstBytes train, size_t packet_size, const firmware::Route& route);
+    void forward(const Burst& burst);
     /// Null if no process has the slot.
     Outlet* link_to(Slot slot);
 

@@ -177,9 +177,7 @@ public:
 private:
     void read() {
         while (const auto record = inlet_->peek()) {
-            if (const Burst* burst = record->kind == process::RecordKind::burst
-                                         ? inlet_->burst_in(*record)
-                                         : nullptr) {
+            if (const Burst* burst = inlet_->burst_in(*record)) {
                 inlet_->take_packets(stage_.receive(*burst));
                 continue;
             }
@@ -211,6 +209,16 @@ Target rings() {
                         ring.send(burst, edits);
                     }};
     };
+    const Move batches{peer.samples(), [](size_t sample, const Edits& edits) {
+                           Burst burst = peer.next_burst(sample);
+                           const Bytes write = burst.payload[0].first(std::max(burst.length, 1U));
+                           const std::array writes{write, write};
+                           const std::array addresses{burst.address, burst.address};
+                           burst.payload = writes;
+                           burst.batch = addresses.data();
+                           burst.packets = writes.size();
+                           ring.send(burst, edits);
+                       }};
     const Move notices{peer.samples(), [](size_t sample, const Edits& edits) {
                            const Burst burst = peer.next_burst(sample);
                            ring.send(
@@ -226,8 +234,9 @@ Target rings() {
                 peer.restart();
                 ring.restart();
             },
-            {bursts(1), bursts(3), notices, indexes, posts(stage, stage.wired_sends, false),
-             posts(stage, stage.receives, false), waits(stage)},
+            {bursts(1), bursts(3), batches, notices, indexes,
+             posts(stage, stage.wired_sends, false), posts(stage, stage.receives, false),
+             waits(stage)},
             [&] { stage.end(); }};
 }
 

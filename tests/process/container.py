@@ -75,6 +75,15 @@ class Container:
         return self.shell(waiting, check=False).returncode == 0
 
 
+def join_by_cable(first, second, mtu=1500):
+    """On it, the second is 10.1.0.2 and fd01::2."""
+    cable = f"ip link add wire netns {first.pid} type veth peer name wire netns {second.pid}"
+    subprocess.run(cable.split(), check=True)
+    for index, each in enumerate((first, second), 1):
+        each.as_root(f"""ip link delete eth0; ip link set wire mtu {mtu} up
+            ip address add 10.1.0.{index}/24 dev wire; ip address add fd01::{index}/64 dev wire nodad""")
+
+
 def under_run(options=""):
     """A script that runs its first argument."""
     return f'exec nohca run {options} -- bash -eo pipefail -c "$1"'

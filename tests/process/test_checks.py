@@ -3,6 +3,8 @@
 
 import pytest
 from container import ADDRESS, ADDRESS6, finish, under_run
+from scapy.contrib.roce import BTH
+from scapy.utils import rdpcap
 from verbs_check import declared
 
 quick = pytest.mark.quick
@@ -61,6 +63,20 @@ def test_data_between_two_machines(two_boxes, service, address):
     server = one.start(under_run(), transfer)
     one.shell(f"await listens {PEER_PORT}")
     assert other.run(f"{transfer} server={address}").stdout == finish(server).stdout
+
+
+def test_each_packet_of_a_train_has_the_icrc_for_its_ip_id(two_boxes):
+    one, other = two_boxes
+    other.as_root("ethtool -K wire tx-udp-segmentation off")  # so that the cable carries the packets themselves
+    capture = one.start("tcpdump -i wire -Z root -c 200 -w pcap udp dst port 4791 and src 10.1.0.2 2>log", user=0)
+    writes = "ib_write_bw -F -x 1 --size 65536 --iters 20"
+    server = one.start(under_run(), writes)
+    one.shell(f"await listens {PEER_PORT}; await grep -qs listening log")
+    other.run(f"{writes} 10.1.0.1")
+    finish(server), finish(capture)
+    packets = rdpcap(f"/proc/{one.pid}/root/tmp/pcap")
+    assert max(packet["IP"].id for packet in packets) > 8
+    assert all(packet[BTH].compute_icrc(b"") == packet.original[-4:] for packet in packets)
 
 
 def test_many_connections_come_and_go(box):

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# Unit tests of the RoCEv2 codec and the staging ring.
+# Unit tests of the RoCEv2 codec, the staging ring, and the link between two processes.
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_executable(wire-tests roce_test.cpp staging_ring_test.cpp
+add_executable(wire-tests link_test.cpp roce_test.cpp staging_ring_test.cpp ../../process/common/link.cpp
                ../../firmware/wire/roce_parser.cpp ../../firmware/wire/roce_writer.cpp)
 target_compile_options(wire-tests PRIVATE -O0 -g1 -fsanitize=address,undefined
                        -fno-sanitize-recover=all)
