@@ -266,6 +266,16 @@ Activity Device::poll(Budget& budget) {
     return completed ? Activity::busy : activity;
 }
 
+void Device::set_crowding(hw::Crowding crowding) {
+    if (!running())
+        return;
+    constexpr hw::Crowding none = hw::Crowding::none;
+    const hw::Crowding before = std::exchange(adapter_->cq_services.crowding, crowding);
+    // The rest changes too often for a walk, and reaches a CQ with its next entries.
+    if ((before == none) != (crowding == none) && holds_lease())
+        adapter_->cqs.for_each([](Cq& cq) { cq.advise(); });
+}
+
 bool Device::has_work() const {
     return running() &&
            (adapter_->run_list.has_work() || !adapter_->cq_services.with_new_cqes.empty() ||

@@ -2,6 +2,7 @@
 // One adapter's firmware, as its board sees it.
 #pragma once
 
+#include <nohca/hw/completion.hpp>
 #include <nohca/hw/counters.hpp>
 #include <nohca/hw/link_rate.hpp>
 #include <nohca/hw/mailbox.hpp>
@@ -80,6 +81,8 @@ public:
     /// How long a queue is watched after its last work. With 0, every post needs a wake-up.
     /// A `lazy` board polls only that often, and on each wake-up: see hw::Attention.
     void set_watch_time(Time time, bool lazy = false) { watch_ = {time, lazy}; }
+    /// For those who poll. A reset forgets it.
+    void set_crowding(hw::Crowding crowding);
 
     /// Returns how many packets it took, from the first on: at least one, and all unless that would
     /// be too much work for one burst. What it cannot use is taken and dropped.

@@ -8,7 +8,8 @@
 
 namespace nohca::provider {
 
-enum class BackoffKind : u8 { off, fixed, adaptive };
+/// For the first, which is the default, see courtesy.hpp.
+enum class BackoffKind : u8 { courteous, off, fixed, adaptive };
 
 class Backoff {
 public:

@@ -41,14 +41,16 @@ Context::Context(ibv_context* context, const nohca_ib_alloc_ucontext_resp& answe
 namespace {
 
 /// Lets programs that know nothing of nohcadv.h back off too.
-Result<nohcadv_backoff> backoff_from_environment() {
+Result<BackoffKind> backoff_from_environment() {
     const char* value = std::getenv("NOHCA_BACKOFF");
-    if (!value || *value == '\0' || strcasecmp(value, "off") == 0)
-        return NOHCADV_BACKOFF_OFF;
+    if (!value || *value == '\0')
+        return BackoffKind::courteous;
+    if (strcasecmp(value, "off") == 0)
+        return BackoffKind::off;
     if (strcasecmp(value, "fixed") == 0)
-        return NOHCADV_BACKOFF_FIXED;
+        return BackoffKind::fixed;
     if (strcasecmp(value, "adaptive") == 0)
-        return NOHCADV_BACKOFF_ADAPTIVE;
+        return BackoffKind::adaptive;
     std::fprintf(stderr, "nohca: NOHCA_BACKOFF is '%s', not off, fixed or adaptive\n", value);
     return fail(Errno::invalid);
 }
@@ -60,7 +62,7 @@ Result<Context*> open_context(ibv_context* ibv, const nohca_ib_alloc_ucontext_re
                    stderr);
         return fail(Errno::unsupported);
     }
-    const nohcadv_backoff backoff = NOHCA_TRY(backoff_from_environment());
+    const BackoffKind backoff = NOHCA_TRY(backoff_from_environment());
     NOHCA_TRY(check::start());
     ibv_device_attr_ex device{};
     nohca_ib_query_device_resp unused;
@@ -71,13 +73,15 @@ Result<Context*> open_context(ibv_context* ibv, const nohca_ib_alloc_ucontext_re
     Pages status = NOHCA_TRY(Pages::map(*ibv, answer.status_mmap_offset, PROT_READ));
     Pages doorbell;
     if ((answer.flags & NOHCA_IB_CONTEXT_WAKE_BY_CALL) == 0)
-        doorbell = NOHCA_TRY(Pages::map(*ibv, answer.doorbell_mmap_offset, PROT_WRITE));
+        doorbell = NOHCA_TRY(Pages::map(*ibv, answer.doorbell_mmap_offset, PROT_READ | PROT_WRITE));
 
     auto context = NOHCA_TRY(
         make<Context>(ibv, answer, std::move(status), std::move(doorbell), std::move(owners)));
     context->default_backoff = backoff;
-    if ((answer.flags & NOHCA_IB_CONTEXT_POLL_BY_CALL) != 0)
+    if ((answer.flags & NOHCA_IB_CONTEXT_POLL_BY_CALL) != 0) {
         context->shared.report_empty_polls();
+        context->pace = Courtesy::within_process;
+    }
     NOHCA_TRY(context->diagnostics.read_environment());
     if (const std::optional<hw::Fault> fault = context->diagnostics.find_shuffle())
         context->shuffle.emplace(*fault);

@@ -2,6 +2,8 @@
 // An open device: its limits, its status page and its doorbell.
 #pragma once
 
+#include "backoff.hpp"
+#include "courtesy.hpp"
 #include "diagnostics.hpp"
 #include "memory.hpp"
 #include "shuffle.hpp"
@@ -36,7 +38,8 @@ struct Context : Object {
     std::atomic<bool> has_imported_regions = false;
     bool has_ethernet;
     hw::Limits limits; ///< only those that sizing reads
-    nohcadv_backoff default_backoff = NOHCADV_BACKOFF_OFF;
+    BackoffKind default_backoff = BackoffKind::courteous;
+    Courtesy::Pace pace = Courtesy::beside_adapter;
     Diagnostics diagnostics;
     const bool is_checked = nohca_check_is_on();
     std::optional<Shuffle> shuffle;

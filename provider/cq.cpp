@@ -26,7 +26,9 @@ static_assert(sizeof(nohcadv_cqe) == sizeof(hw::Completion) &&
 Result<BackoffKind> backoff_of(const Context& device, const nohcadv_cq_attr& dv) {
     if (dv.backoff_ns > longest_backoff_ns)
         return fail(Errno::invalid);
-    switch (dv.backoff == NOHCADV_BACKOFF_DEFAULT ? u32{device.default_backoff} : dv.backoff) {
+    switch (dv.backoff) {
+    case NOHCADV_BACKOFF_DEFAULT:
+        return device.default_backoff;
     case NOHCADV_BACKOFF_OFF:
         return BackoffKind::off;
     case NOHCADV_BACKOFF_FIXED:

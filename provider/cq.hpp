@@ -2,7 +2,6 @@
 // A completion queue of the process.
 #pragma once
 
-#include "backoff.hpp"
 #include "context.hpp"
 
 namespace nohca::provider {
@@ -11,7 +10,7 @@ namespace nohca::provider {
 struct PollVariant {
     bool locked = true;
     u32 entry_size = hw::small_entry;
-    BackoffKind backoff = BackoffKind::off;
+    BackoffKind backoff = BackoffKind::courteous;
     bool checked = false;
 
     constexpr bool operator==(const PollVariant&) const = default;

@@ -160,6 +160,36 @@ template <PollVariant variant>
     nanosleep(&time, nullptr);
 }
 
+[[gnu::tls_model("initial-exec")]] constinit thread_local Courtesy courtesy;
+
+u64 read_clock() {
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * u64{1'000'000'000} + time.tv_nsec;
+}
+
+[[gnu::noinline]] void be_courteous(const Context& device, hw::Crowding crowding) {
+    // A dead adapter's last advice stands for ever.
+    if (device.shared.alive().load() == 0)
+        crowding = hw::Crowding::none;
+    const Courtesy::Step step = courtesy.look(read_clock(), device.pace, crowding);
+    switch (step.way) {
+    case Courtesy::Way::none:
+        return;
+    case Courtesy::Way::yield:
+        sched_yield();
+        break;
+    case Courtesy::Way::defer:
+        if (const auto* page = static_cast<const volatile u32*>(device.doorbell_page.data()))
+            [[maybe_unused]]
+            const u32 nothing = *page;
+        break;
+    case Courtesy::Way::nap:
+        sleep_for(step.nap_ns);
+    }
+    courtesy.note_return(read_clock());
+}
+
 template <PollVariant variant>
 struct Poller {
     [[gnu::always_inline]] static void lock(Cq& cq) {
@@ -175,14 +205,21 @@ struct Poller {
     /// Ends a poll that found nothing. It sleeps without the lock.
     [[gnu::always_inline]] static void give_up(Cq& cq) {
         const u32 sleep_ns = cq.backoff.after_poll<variant.backoff>(false);
+        const hw::Crowding crowding = cq.queue.crowding();
         unlock(cq);
-        if (!cq.device.shared.catch_up())
-            sleep_for(sleep_ns);
+        if (cq.device.shared.catch_up())
+            return;
+        sleep_for(sleep_ns);
+        if constexpr (variant.backoff == BackoffKind::courteous) {
+            if (courtesy.note_empty_poll(cq.device.pace)) [[unlikely]]
+                be_courteous(cq.device, crowding);
+        }
     }
 
     [[gnu::always_inline]] static void end(ibv_cq_ex* ibv) {
         Cq& cq = Cq::from(ibv);
         cq.backoff.after_poll<variant.backoff>(true);
+        courtesy.note_completion();
         cq.queue.release();
         unlock(cq);
     }
@@ -247,6 +284,8 @@ struct Poller {
 
 template <bool locked, u32 entry_size, bool checked = false>
 void install(PollVariant wanted, Cq& cq) {
+    Poller<PollVariant{locked, entry_size, BackoffKind::courteous, checked}>::install_if(wanted,
+                                                                                         cq);
     Poller<PollVariant{locked, entry_size, BackoffKind::off, checked}>::install_if(wanted, cq);
     Poller<PollVariant{locked, entry_size, BackoffKind::fixed, checked}>::install_if(wanted, cq);
     Poller<PollVariant{locked, entry_size, BackoffKind::adaptive, checked}>::install_if(wanted, cq);

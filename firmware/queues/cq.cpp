@@ -26,7 +26,9 @@ Cq::Cq(u32 assigned, CqServices& services, Context* context, PageMap memory,
                             ? hw::payload_capacity(command.shape.stride)
                             : 0),
       timestamps_(command.flags.get().has(hw::CqFlag::timestamps)),
-      ignores_overruns_(command.flags.get().has(hw::CqFlag::ignores_overruns)) {}
+      ignores_overruns_(command.flags.get().has(hw::CqFlag::ignores_overruns)) {
+    advise();
+}
 
 bool Cq::is_shape(hw::RingShape shape) {
     return shape.depth > 1 && is_depth(shape.depth, hw::max_completion_depth) &&
@@ -111,6 +113,7 @@ bool Cq::push(hw::Completion completion, ConstBytes extra, bool solicited) {
         __builtin_memcpy(entry, extra.data(),
                          std::min(extra.size(), ring_.stride() - sizeof(completion)));
     write(entry, completion);
+    latest_length_ = completion.byte_count;
 
     const bool error = completion.status != hw::CompletionStatus::success;
     if (error && completion.status != hw::CompletionStatus::flushed)
@@ -123,7 +126,20 @@ bool Cq::push(hw::Completion completion, ConstBytes extra, bool solicited) {
     return true;
 }
 
+void Cq::advise() {
+    constexpr u32 long_message = 16 * 1024;
+    const hw::Crowding advice = latest_length_ >= long_message
+                                    ? services_.crowding
+                                    : std::min(services_.crowding, hw::Crowding::crowded);
+    if (std::exchange(advised_, advice) == advice)
+        return;
+    if (hw::CompletionRecord* record = ring_.record())
+        record->crowding.store(advice);
+}
+
 void Cq::notify() {
+    if (advised_ != services_.crowding) [[unlikely]]
+        advise();
     if (is_holding_) [[unlikely]]
         return;
     const u32 first_new = std::exchange(notified_, producer_);
@@ -180,6 +196,7 @@ CommandResult<> Cq::resize(PageMap memory, const hw::ResizeCq& command) {
     write(marker, {.opcode = hw::CompletionOpcode::resize_marker});
     record->reported.store(reported_);
     record->events.store(events_);
+    record->crowding.store(advised_);
     memory_ = std::move(memory);
     ring_ = {services_.board, memory_, 0, shape};
     capacity_ = capacity_of(shape, command.capacity);

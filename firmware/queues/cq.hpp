@@ -30,6 +30,7 @@ struct CqServices {
     Timers<Cq> moderation_timers;
     Timers<CqHold> holds;
     List<Cq> with_new_cqes; ///< each waits for a call of Cq::notify
+    hw::Crowding crowding = hw::Crowding::none;
 };
 
 class Cq : public Object, public Link<Cq>, public Timer {
@@ -59,6 +60,8 @@ public:
     /// The host has armed, and has found an entry that no event has reported.
     void look_again() { services_.with_new_cqes.push_back(*this); }
     void timer_expired();
+    /// Passes the adapter's crowding on to whoever polls.
+    void advise();
 
     /// Until the delay is over, new entries lack their phase, and no event is raised.
     void hold_for(Time delay);
@@ -92,6 +95,8 @@ private:
     u32 reported_ = 0;                  ///< the producer index at the latest event
     std::optional<u32> last_solicited_; ///< since then
     u32 events_ = 0;
+    u32 latest_length_ = 0;
+    hw::Crowding advised_ = hw::Crowding::none;
 
     u32 payload_capacity_;
     u16 moderation_count_ = 0;

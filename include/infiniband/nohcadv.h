@@ -36,7 +36,7 @@ enum nohcadv_cq_flags {
 
 /* What a poll does when it finds nothing. */
 enum nohcadv_backoff {
-    NOHCADV_BACKOFF_DEFAULT = 0, /* as NOHCA_BACKOFF in the environment says, or else off */
+    NOHCADV_BACKOFF_DEFAULT = 0, /* as NOHCA_BACKOFF in the environment says, or else by need */
     NOHCADV_BACKOFF_OFF = 1,
     NOHCADV_BACKOFF_FIXED = 2,    /* sleeps for backoff_ns */
     NOHCADV_BACKOFF_ADAPTIVE = 3, /* at first not at all, then ever longer, up to backoff_ns */

@@ -3,8 +3,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_executable(queue-tests checker_containers_test.cpp completion_test.cpp posting_test.cpp sizing_test.cpp
-               srq_test.cpp)
+add_executable(queue-tests checker_containers_test.cpp completion_test.cpp courtesy_test.cpp posting_test.cpp
+               sizing_test.cpp srq_test.cpp)
 target_compile_options(queue-tests PRIVATE -O0 -g1 -fsanitize=address,undefined
                                            -fno-sanitize-recover=all)
 compile_by_directory(queue-tests)

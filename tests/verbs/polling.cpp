@@ -266,7 +266,6 @@ CHECK(backoff_is_off_fixed_or_adaptive) {
         sleeps_in_empty_polls(cq, 1); // a page fault can sleep too
         return cq;
     };
-    EXPECT_EQ(sleeps_in_empty_polls(with(NOHCADV_BACKOFF_DEFAULT), 10'000), 0);
     EXPECT_EQ(sleeps_in_empty_polls(with(NOHCADV_BACKOFF_OFF), 10'000), 0);
 
     const Cq fixed = with(NOHCADV_BACKOFF_FIXED);

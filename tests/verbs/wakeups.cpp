@@ -4,6 +4,8 @@
 #include <random>
 #include <sys/prctl.h>
 
+#include <infiniband/nohcadv.h>
+
 #include "support/traffic.hpp"
 
 using namespace checks;
@@ -37,7 +39,12 @@ void spin_on(ibv_cq* cq) {
 } // namespace
 
 PCI_CHECK(posting_polling_and_arming_make_no_system_call) {
-    const Link link(rig);
+    const auto that_never_gives_way = [&] {
+        ibv_cq_init_attr_ex attr{.cqe = 16};
+        const nohcadv_cq_attr dv{.backoff = NOHCADV_BACKOFF_OFF};
+        return Cq(ibv_cq_ex_to_cq(nohcadv_create_cq(rig.context, &attr, &dv)));
+    };
+    const Link link(rig, {}, that_never_gives_way(), that_never_gives_way());
     const NoSystemCalls forbidden;
     for (u32 round = 0; round < 100; ++round) {
         receive(link.to, link.target.sge(0, 64));
@@ -70,6 +77,25 @@ PCI_CHECK(posts_to_an_awake_adapter_make_no_wakeup) {
     move_to(link.from, IBV_QPS_RESET);
     EXPECT_GE(woken, 1);
     EXPECT_LE(woken, 8);
+}
+
+/// An adapter may leave a stream of posts for the poll that usually follows.
+CHECK(the_end_of_a_stream_arrives_with_no_poll) {
+    constexpr u32 posts = 100;
+    const Link link(rig, {.cap = {posts, 1, 1, 1, 0}});
+    for (u64 round = 1; round <= 20; ++round) {
+        for (u32 i = 0; i < posts; ++i) {
+            link.source.word(i) = round;
+            post(link.from, {.opcode = IBV_WR_RDMA_WRITE,
+                             .local = link.source.sge(i * sizeof(u64), sizeof(u64)),
+                             .remote = link.target.remote(i * sizeof(u64)),
+                             .flags = i + 1 == posts ? u32{IBV_SEND_SIGNALED} : 0});
+        }
+        const volatile u64& last = link.target.word(posts - 1);
+        for (const u64 start = now(); last != round; sleep_for(100 * microsecond))
+            EXPECT_LE(now() - start, patience);
+        next(link.sent);
+    }
 }
 
 /// One request at a time, so that nothing else would wake the adapter after a lost wake-up.

@@ -42,13 +42,21 @@ private:
     u32 bits_;
 };
 
+/// What an adapter that is made of software tells a host that polls. It is only advice.
+enum class Crowding : u32 {
+    none,
+    crowded, ///< more threads want to run than the machine has cores
+    bulk,    ///< and long messages are queued for this CQ: the adapter needs its core to copy them
+};
+
 /// Each word has a cache line of its own, since the adapter reads `arm` often and `consumer` only
 /// when the ring looks full.
 struct CompletionRecord {
     alignas(cache_line) Shared<u32> consumer; ///< host: entries taken so far
     alignas(cache_line) Shared<Arm> arm;      ///< host
     alignas(128) Shared<u32> events;          ///< adapter: stored before each event is raised
-    Shared<u32> reported; ///< adapter: the entries that it had written at the latest event
+    Shared<u32> reported;      ///< adapter: the entries that it had written at the latest event
+    Shared<Crowding> crowding; ///< adapter
 };
 static_assert(sizeof(CompletionRecord) == record_size);
 

@@ -125,6 +125,8 @@ public:
         return ring_.written(reported - first < ring_.depth() ? reported : first) != nullptr;
     }
 
+    hw::Crowding crowding() const { return record_->crowding.load(); }
+
     /// Whether a poll would find something. After `arm`, false means that the event will come.
     bool pending() {
         const Guard guard(lock_);

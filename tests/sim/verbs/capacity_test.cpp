@@ -203,5 +203,25 @@ TEST_F(DeepQueues, StayExactBeyondTheIndexInACompletion) {
     }
 }
 
+TEST_P(Limits, AnIdleConnectedQpCostsTheFirmwareLittleBeyondItsDepths) {
+    Qp& first = connect(a, b).client;
+    const auto bytes_each = [&](u32 depth, u8 reads) {
+        constexpr size_t count = 256;
+        const size_t before = a.host().adapter().allocated_bytes();
+        for (size_t made = 0; made < count; ++made) {
+            Qp& qp = a.create_qp({.send = {depth, 1},
+                                  .receive = {depth, 1},
+                                  .send_cq = &first.send_cq(),
+                                  .receive_cq = &first.send_cq()});
+            qp.bring_up(qp.attributes_towards(first, {.psn = 0, .max_reads = reads}));
+        }
+        const size_t each = (a.host().adapter().allocated_bytes() - before) / count;
+        RecordProperty("bytes at depth " + std::to_string(depth), static_cast<int>(each));
+        return each;
+    };
+    EXPECT_LT(bytes_each(16, 1), 2048U);
+    EXPECT_LT(bytes_each(128, 16), 5120U);
+}
+
 } // namespace
 } // namespace nohca::sim

@@ -262,5 +262,25 @@ TEST_P(UserCqs, ARingThatIsTakenOverIsNeverCleaned) {
     EXPECT_TRUE(std::ranges::equal(cq.ring(), before));
 }
 
+NOHCA_FOR_USERS(Crowds);
+
+TEST_P(Crowds, EveryCqHearsOfThemAndOnlyOneWithLongMessagesOfBulk) {
+    using enum hw::Crowding;
+    firmware::Device& device = a.host().adapter().device();
+    const auto advice = [](Qp& qp) { return qp.send_cq().queue()->crowding(); };
+    Qp& early = connect(a, b).client;
+    device.set_crowding(crowded);
+    Qp& late = connect(a, b).client;
+    EXPECT_TRUE(advice(early) == crowded && advice(late) == crowded);
+
+    device.set_crowding(bulk);
+    early.run(write(1, region_size));
+    late.run(write(1));
+    settle();
+    EXPECT_TRUE(advice(early) == bulk && advice(late) == crowded);
+    device.set_crowding(none);
+    EXPECT_TRUE(advice(early) == none && advice(late) == none);
+}
+
 } // namespace
 } // namespace nohca::sim
