@@ -17,7 +17,8 @@ set_target_properties(pci-function PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_S
 
 # The rest of the server, for tests too.
 add_library(adapter OBJECT
-  capture.cpp card.cpp log.cpp options.cpp preflight.cpp serve.cpp server.cpp server_control.cpp values.cpp
+  capture.cpp card.cpp engine.cpp lender.cpp loan.cpp log.cpp options.cpp preflight.cpp serve.cpp server.cpp
+  server_control.cpp values.cpp
   control/client.cpp control/service.cpp keeper/channel.cpp keeper/keeper.cpp keeper/stand_in.cpp
   os/file.cpp os/ownership.cpp os/sandbox.cpp os/scheduler.cpp os/socket.cpp os/spool.cpp
   uplink/link.cpp uplink/stream_link.cpp uplink/tap_link.cpp uplink/uplinks.cpp
@@ -29,5 +30,5 @@ set_source_files_properties(os/scheduler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 
 # The data path is inlined at link time, Board::map above all. The rest would only slow the link.
 set_target_properties(fabric PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
-set_source_files_properties(card.cpp server.cpp PROPERTIES COMPILE_OPTIONS -flto)
+set_source_files_properties(card.cpp engine.cpp loan.cpp server.cpp PROPERTIES COMPILE_OPTIONS -flto)
 target_link_options(adapter INTERFACE -flto=auto)

@@ -12,7 +12,7 @@ namespace nohca::adapter {
 
 Card::Card(std::string name, const hw::Mac& mac, const Clock& clock, fabric::Switch& fabric,
            size_t quota, pci::MsiKind msi_kind)
-    : clock_(clock), fabric_(fabric), heap_(quota), function_(device_, std::move(name), msi_kind),
+    : clock_(&clock), fabric_(fabric), heap_(quota), function_(device_, std::move(name), msi_kind),
       device_(*this, {.mac = mac, .entropy = arc4random()}) {
     fabric_.attach(*this, mac);
 }
@@ -59,7 +59,7 @@ void Board::release(void* memory, size_t bytes) {
 }
 
 Time Board::now() const {
-    return static_cast<const Card*>(this)->clock_.now();
+    return static_cast<const Card*>(this)->clock_->now();
 }
 
 Time Board::precise_now() {
@@ -84,10 +84,14 @@ u32 Board::crc32(u32 crc, ConstBytes bytes) {
 }
 
 Sent Board::transmit(const Burst& burst, Budget& budget) {
+    if (fabric::Island* island = card(this).island_)
+        return island->transmit(card(this), burst, budget);
     return card(this).fabric_.transmit(card(this), burst, budget);
 }
 
 bool Board::transmit_frame(Gather frame, u32 length, Budget& budget) {
+    if (fabric::Island* island = card(this).island_)
+        return island->transmit_frame(card(this), frame, length, budget);
     return card(this).fabric_.transmit_frame(card(this), frame, length, budget);
 }
 
@@ -96,6 +100,8 @@ bool Board::is_receiver_behind(const Burst& /*burst*/) {
 }
 
 void Board::notify_sender(const hw::Mac& adapter, hw::QpNum sender, const hw::Incident& incident) {
+    if (fabric::Island* island = card(this).island_)
+        return island->notify_sender(adapter, sender, incident);
     card(this).fabric_.notify_sender(adapter, sender, incident);
 }
 

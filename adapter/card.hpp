@@ -3,6 +3,7 @@
 #pragma once
 
 #include "clock.hpp"
+#include "fabric/island.hpp"
 #include "fabric/switch.hpp"
 #include "pci/function.hpp"
 #include "quota_heap.hpp"
@@ -20,6 +21,12 @@ public:
 
     firmware::Device& device() { return device_; }
     pci::Function& function() { return function_; }
+
+    /// For the thread that is to run it. Without an island, it uses the switch.
+    void move_to(const Clock& clock, fabric::Island* island) {
+        clock_ = &clock;
+        island_ = island;
+    }
 
     /// One round: at most one command, a share of the data path, and the interrupts of both.
     firmware::Activity run();
@@ -40,8 +47,9 @@ public:
 private:
     friend class firmware::Board;
 
-    const Clock& clock_;
+    const Clock* clock_;
     fabric::Switch& fabric_;
+    fabric::Island* island_ = nullptr;
     QuotaHeap heap_;
     pci::Function function_;
     firmware::Device device_; ///< last, since it uses the rest until it is gone

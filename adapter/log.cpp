@@ -2,7 +2,8 @@
 // An spdlog sink on a spool.
 #include "log.hpp"
 
-#include <spdlog/details/null_mutex.h>
+#include <mutex>
+
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -12,7 +13,7 @@
 namespace nohca::adapter {
 namespace {
 
-class SpoolSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+class SpoolSink final : public spdlog::sinks::base_sink<std::mutex> {
 public:
     ~SpoolSink() override { spool_.drain(std::chrono::seconds(1)); }
 

@@ -13,6 +13,7 @@ namespace {
 
 /// A driver's own queues and the packets that faults hold back fit into this.
 constexpr u64 least_memory = u64{32} << 20;
+constexpr u64 most_threads = 256;
 
 } // namespace
 
@@ -67,6 +68,10 @@ void OptionsBuilder::set_capture(const std::string& file) {
 
 void OptionsBuilder::set_memory(const std::string& what, const std::string& size) {
     options_.memory = values::parse_size(what, size, least_memory);
+}
+
+void OptionsBuilder::set_threads(const std::string& what, const std::string& count) {
+    options_.threads = values::parse_number(what, count, 1, most_threads);
 }
 
 void OptionsBuilder::claim(const std::string& what) {

@@ -27,6 +27,7 @@ struct ServeOptions {
     std::optional<os::Address> control;
     std::map<std::string, os::Ownership> ownerships; ///< by path; other sockets stay private
     std::optional<u64> memory;                       ///< bytes, for each adapter
+    std::optional<u32> threads;
     bool hot_plug = false;
 };
 
@@ -45,6 +46,7 @@ public:
     void set_capture(const std::string& file);
     /// `what` is the setting's name, for a complaint.
     void set_memory(const std::string& what, const std::string& size);
+    void set_threads(const std::string& what, const std::string& count);
     void set_hot_plug(bool on) { options_.hot_plug = on; }
 
     bool has_nothing_to_serve() const { return claimed_.size() == (options_.capture ? 1U : 0U); }

@@ -39,7 +39,7 @@ void serve(const ServeOptions& options) {
     const SpooledLog log;
     for (const auto& [socket, ownership] : options.ownerships)
         os::set_ownership(socket, ownership);
-#ifndef __SANITIZE_ADDRESS__ // its reports need much that the filter forbids
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) // they need what it forbids
     os::enter_sandbox({.sockets = !options.connect.empty(), .taps = !options.taps.empty()});
 #endif
     std::cout << "ready";

@@ -1,25 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The run loop: it spins while there is or may soon be work, and otherwise sleeps.
+// The main thread: starting, running its adapters and the wires, and stopping.
 #include "server.hpp"
 
 #include <spdlog/spdlog.h>
 #include <sys/signalfd.h>
 
-#include "os/scheduler.hpp"
 #include "values.hpp"
 
 namespace nohca::adapter {
 namespace {
 
-using firmware::microsecond;
+/// Between looks at the descriptors, while an answer is to be expected from a wire.
+constexpr Time wire_look_interval = 3 * firmware::microsecond;
 
-/// How long firmware watches a queue after its last work, when the server has a core to itself.
-constexpr Time watch_time = 200 * microsecond;
-/// A look at the descriptors costs as much as many rounds, and posts need none.
-constexpr Time look_interval = 20 * microsecond;
-/// The same while an answer is to be expected from a wire.
-constexpr Time wire_look_interval = 3 * microsecond;
-constexpr Time short_slice = 100 * microsecond;
+/// Each thread serves at least two guests, which need cores too.
+u32 threads_by_cores() {
+    constexpr int most = 8;
+    cpu_set_t allowed;
+    const bool is_known = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
+    return is_known ? std::clamp(CPU_COUNT(&allowed) / 3, 1, most) : most;
+}
 
 os::Descriptor stop_signals() {
     sigset_t set;
@@ -32,18 +32,12 @@ os::Descriptor stop_signals() {
 
 } // namespace
 
-Server::Slot::Slot(const AdapterOptions& options, vfio::Sockets made, Server& server)
-    : number(++server.last_number_), card(options.socket.text(), options.mac, server.clock_,
-                                          server.fabric_, server.quota_, server.msi_kind_),
-      endpoint(options.socket, card.function(), server.poller_, server.keeper_, std::move(made)) {
-    card.device().set_watch_time(server.spinning_ ? watch_time : 0);
-}
-
 Server::Server(const ServeOptions& options, os::Descriptor capture_file)
     : signals_(stop_signals()),
       signal_watch_(poller_, signals_.get(), [this](u32) { stopping_ = true; }),
       quota_(options.memory.value_or(Card::default_quota)),
-      msi_kind_(options.hot_plug ? pci::MsiKind::msi : pci::MsiKind::msix) {
+      msi_kind_(options.hot_plug ? pci::MsiKind::msi : pci::MsiKind::msix),
+      lender_(engine_, fabric_, run_queue_, options.threads.value_or(threads_by_cores())) {
     if (options.control)
         control_.emplace(*options.control, poller_, std::bind_front(&Server::obey, this));
     for (const AdapterOptions& adapter : options.adapters)
@@ -64,12 +58,13 @@ Server::Server(const ServeOptions& options, os::Descriptor capture_file)
 void Server::run() {
     while (!stopping_) {
         if (round())
-            spin();
+            engine_.spin(on_wire() ? wire_look_interval : Engine::look_interval);
         else
-            sleep();
-        if (contention_.may_spin(clock_.now()) != spinning_) [[unlikely]]
-            set_spinning(!spinning_);
+            engine_.sleep(std::min(fabric_.next_deadline(), uplinks_.next_deadline()));
+        if (!capture_)
+            lender_.consider();
     }
+    lender_.recall_all();
     for (const auto& slot : slots_)
         slot->card.take_leave();
     uplinks_.service();
@@ -82,6 +77,7 @@ void Server::run() {
 }
 
 void Server::tick() {
+    lender_.recall_all();
     for (const auto& slot : slots_) {
         slot->endpoint.beat();
         // Without a guest here, the address may simply have moved to another server.
@@ -97,65 +93,20 @@ void Server::tick() {
 
 /// Whether another round should follow at once.
 bool Server::round() {
-    bool again = false;
-    for (const auto& slot : slots_) {
-        const firmware::Activity activity = slot->card.run();
-        again |= activity != firmware::Activity::asleep;
-        if (activity == firmware::Activity::watching)
-            watching_since_ = std::min(watching_since_, clock_.now());
+    bool again = engine_.round([this] {
         // A wire stands for many adapters, so it gets as many turns as those here do together.
-        if (activity == firmware::Activity::busy && on_wire() && slot != slots_.back())
+        if (on_wire())
             serve_wires(true);
-    }
+    });
     again |= serve_wires(false);
-    return again ||
-           std::ranges::any_of(slots_, [](auto& slot) { return slot->card.device().has_work(); });
+    return again || engine_.has_work();
 }
 
 bool Server::serve_wires(bool eager) {
-    const bool moved = uplinks_.service({.eager = eager, .spinning = spinning_});
+    const bool moved = uplinks_.service({.eager = eager, .spinning = engine_.is_spinning()});
     if (moved)
-        last_wire_traffic_ = clock_.now();
+        last_wire_traffic_ = engine_.clock().now();
     return fabric_.run() || moved;
-}
-
-void Server::spin() {
-    const Time before = clock_.now();
-    const Time now = clock_.update();
-    if (now - before >= Contention::noticeable) [[unlikely]] {
-        // A long command, or a stop, leaves such a gap too.
-        const long count = os::preemptions();
-        if (std::exchange(preemptions_, count) != count)
-            contention_.lost(now - before, now);
-    }
-    if (now - last_look_ >= (on_wire() ? wire_look_interval : look_interval)) {
-        last_look_ = now;
-        poller_.dispatch(0);
-    }
-}
-
-void Server::sleep() {
-    // No post prolonged the watch: perhaps the guest could not run, because this is its core.
-    const Time since = std::exchange(watching_since_, firmware::never);
-    if (since <= clock_.now() && clock_.now() - since < watch_time + watch_time / 8)
-        contention_.lost(clock_.now() - since, clock_.now());
-
-    Time deadline = std::min(fabric_.next_deadline(), uplinks_.next_deadline());
-    for (const auto& slot : slots_) {
-        // A later adapter's round may have made an earlier one raise an interrupt.
-        slot->card.function().finish_round();
-        deadline = std::min(deadline, slot->card.device().next_deadline());
-    }
-    poller_.wait(deadline - std::min(deadline, clock_.update()));
-    last_look_ = clock_.update();
-    poller_.call_handlers();
-}
-
-void Server::set_spinning(bool spinning) {
-    spinning_ = spinning;
-    for (const auto& slot : slots_)
-        slot->card.device().set_watch_time(spinning ? watch_time : 0);
-    os::request_time_slice(spinning ? 0 : short_slice);
 }
 
 } // namespace nohca::adapter

@@ -1,19 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// `nohca serve`: the adapters, their switch and its uplinks, all run by one thread.
+// `nohca serve`: the adapters, their switch and its uplinks.
 #pragma once
 
 #include "capture.hpp"
-#include "card.hpp"
-#include "contention.hpp"
 #include "control/service.hpp"
+#include "lender.hpp"
 #include "options.hpp"
 #include "os/ticker.hpp"
 #include "uplink/uplinks.hpp"
-#include "vfio/endpoint.hpp"
 
 namespace nohca::adapter {
 
-/// Handlers of the poller run between rounds, so they may call into anything here.
+/// Handlers of the poller run between rounds. Once they have recalled the adapters that are lent,
+/// they may call into anything here.
 class Server : Pinned {
 public:
     /// Every socket exists when it returns. It opens the capture file unless it is given it.
@@ -24,23 +23,11 @@ public:
     void run();
 
 private:
-    struct Slot {
-        Slot(const AdapterOptions& options, vfio::Sockets made, Server& server);
-
-        control::AdapterEntry entry();
-
-        u32 number;
-        Card card;
-        vfio::Endpoint endpoint;
-        bool mac_is_duplicate = false;
-    };
-
     bool round();
     bool serve_wires(bool eager);
-    bool on_wire() const { return clock_.now() - last_wire_traffic_ < firmware::millisecond; }
-    void spin();
-    void sleep();
-    void set_spinning(bool spinning);
+    bool on_wire() const {
+        return engine_.clock().now() - last_wire_traffic_ < firmware::millisecond;
+    }
     void tick();
 
     control::Reply obey(const control::Request& request, control::Passed passed);
@@ -50,15 +37,16 @@ private:
     void remove(Slot& slot, bool force);
     control::Reply stop_capture();
 
-    os::Poller poller_;
+    os::RunQueue run_queue_;
+    Engine engine_{run_queue_};
+    os::Poller& poller_ = engine_.poller();
     os::Descriptor signals_;
     keeper::Keeper keeper_; ///< after the signals are blocked, and before any socket or thread
     os::Watch signal_watch_;
     os::Ticker ticker_{poller_, keeper::beat_interval, [this] { tick(); }};
     bool stopping_ = false;
 
-    Clock clock_;
-    fabric::Switch fabric_{clock_.now()};
+    fabric::Switch fabric_{engine_.clock().now()};
     std::optional<Capture> capture_;
     std::vector<std::unique_ptr<Slot>> slots_;
     u32 last_number_ = 0;
@@ -66,13 +54,8 @@ private:
     pci::MsiKind msi_kind_;
     uplink::Uplinks uplinks_{fabric_, poller_};
     std::optional<control::Service> control_;
-
-    Contention contention_;
-    bool spinning_ = true;
-    long preemptions_ = 0;
-    Time watching_since_ = firmware::never; ///< for the first time since the last sleep
-    Time last_look_ = 0;                    ///< at the descriptors
     Time last_wire_traffic_ = 0;
+    Lender lender_; ///< last, so that its threads end first
 };
 
 } // namespace nohca::adapter

@@ -9,6 +9,7 @@ namespace nohca::adapter {
 using control::Reply;
 
 Reply Server::obey(const control::Request& request, control::Passed passed) {
+    lender_.recall_all();
     switch (request.verb) {
     case control::Verb::overview:
         return overview();
@@ -52,19 +53,14 @@ Reply Server::overview() const {
     return reply;
 }
 
-control::AdapterEntry Server::Slot::entry() {
-    return {number,           card.device().state(), card.device().mac(), endpoint.has_client(),
-            mac_is_duplicate, card.function().name()};
-}
-
-Server::Slot& Server::slot_numbered(u32 number) {
+Slot& Server::slot_numbered(u32 number) {
     const auto found = std::ranges::find(slots_, number, &Slot::number);
     if (found == slots_.end())
         throw std::runtime_error("the adapter has been removed");
     return **found;
 }
 
-Server::Slot& Server::add(const AdapterOptions& options, vfio::Sockets made) {
+Slot& Server::add(const AdapterOptions& options, vfio::Sockets made) {
     if (slots_.size() == control::max_adapters)
         throw std::runtime_error("a server has at most " + std::to_string(control::max_adapters) +
                                  " adapters");
@@ -73,7 +69,11 @@ Server::Slot& Server::add(const AdapterOptions& options, vfio::Sockets made) {
             throw std::runtime_error(slot->card.function().name() + " already has the address " +
                                      values::mac_text(options.mac));
     }
-    return *slots_.emplace_back(std::make_unique<Slot>(options, std::move(made), *this));
+    Slot& slot = *slots_.emplace_back(
+        std::make_unique<Slot>(++last_number_, options.socket, std::move(made), keeper_,
+                               options.mac, engine_.clock(), fabric_, quota_, msi_kind_));
+    engine_.take(slot);
+    return slot;
 }
 
 void Server::remove(Slot& slot, bool force) {
@@ -81,6 +81,7 @@ void Server::remove(Slot& slot, bool force) {
         throw std::runtime_error(slot.card.function().name() +
                                  " has a guest: unplug it there first, or use --force");
     slot.card.take_leave();
+    engine_.give_up(slot);
     std::erase_if(slots_, [gone = &slot](const auto& each) { return each.get() == gone; });
 }
 

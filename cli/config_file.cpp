@@ -224,12 +224,15 @@ toml::table parse(const std::string& path) {
 ServeOptions read_config_file(const std::string& path) {
     const toml::table table = parse(path);
     const Section top(table, "the file",
-                      {"adapter", "uplink", "control", "capture", "memory", "hot-plug"});
+                      {"adapter", "uplink", "control", "capture", "memory", "threads", "hot-plug"});
     OptionsBuilder builder;
     if (const Setting* hot_plug = top.find("hot-plug"))
         builder.set_hot_plug(hot_plug->truth());
     if (const Setting* memory = top.find("memory"))
         memory->blame([&, size = memory->text_or_digits()] { builder.set_memory("memory", size); });
+    if (const Setting* threads = top.find("threads"))
+        threads->blame(
+            [&, count = threads->text_or_digits()] { builder.set_threads("threads", count); });
     if (const Setting* capture = top.find("capture"))
         capture->blame([&, file = capture->path()] {
             if (file == os::absolute(path))

@@ -20,6 +20,7 @@ struct ServeArguments {
     Typed capture;
     Typed control;
     Typed memory;
+    Typed threads;
     bool hot_plug = false;
     Typed config;
     bool check = false;
@@ -47,6 +48,8 @@ adapter::ServeOptions interpret(const ServeArguments& typed) {
         builder.set_capture(*typed.capture);
     if (typed.memory)
         builder.set_memory("--memory", *typed.memory);
+    if (typed.threads)
+        builder.set_threads("--threads", *typed.threads);
     builder.set_hot_plug(typed.hot_plug);
     if (builder.has_nothing_to_serve())
         throw std::invalid_argument(
@@ -73,6 +76,8 @@ void print(const adapter::ServeOptions& options) {
         fmt::print("capture {}\n", *options.capture);
     if (options.memory)
         fmt::print("memory {}M\n", *options.memory >> 20);
+    if (options.threads)
+        fmt::print("threads {}\n", *options.threads);
     if (options.hot_plug)
         fmt::print("hot-plug\n");
 }
@@ -105,6 +110,8 @@ void describe_serve(Command program) {
                        "Take the other nohca commands on this private socket"),
         command.option("--memory", "SIZE", typed.memory,
                        "The most that a guest can make its adapter allocate (default: 1G)"),
+        command.option("--threads", "N", typed.threads,
+                       "The most threads that run adapters (default: a third of the cores)"),
         command.flag("--hot-plug", typed.hot_plug,
                      "Offer one MSI vector in place of MSI-X, so that QEMU can unplug adapters"),
     };

@@ -43,9 +43,13 @@ public:
     }
 
     void forget(const Port& port) {
+        forget_if([&](const Port& each) { return &each == &port; });
+    }
+
+    void forget_if(auto is_gone) {
         for (Set& set : sets_)
             for (Entry& entry : set)
-                if (entry.port == &port)
+                if (entry.port && is_gone(*entry.port))
                     entry.port = nullptr;
     }
 

@@ -16,6 +16,15 @@ using firmware::Time;
 inline constexpr u32 min_frame = 14;
 inline constexpr u32 max_frame = 16384;
 
+/// A copy, because the guest can change its own while the receiver parses it. Empty if no Ethernet
+/// would carry it.
+inline ConstBytes copy_frame(Gather frame, u32 length, std::span<std::byte, max_frame> space) {
+    if (length < min_frame || length > max_frame)
+        return {};
+    firmware::GatherReader(frame).copy_to(space.first(length));
+    return space.first(length);
+}
+
 class Port : Pinned {
 public:
     bool is_staged() const { return staged_; }
@@ -34,6 +43,16 @@ private:
 
     bool staged_;
     u32 number_ = 0;
+    Port* ally_ = nullptr; ///< leads to the head of its group: see Switch::group_of
+};
+
+/// Gets stations back from the thread that runs them.
+class Recall {
+public:
+    virtual void recall() = 0;
+
+protected:
+    ~Recall() = default;
 };
 
 /// An adapter in this process. These are the calls of firmware::Device: it never has to wait for
@@ -55,6 +74,8 @@ private:
     friend class Switch;
 
     hw::Mac mac_{};
+    const Port* latest_peer_ = nullptr;
+    Recall* recall_ = nullptr; ///< while another thread runs it
     bool address_conflict_ = false;
 };
 

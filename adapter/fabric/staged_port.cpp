@@ -42,7 +42,7 @@ StagedPort::StagedPort(Switch& fabric, const Shape& shape)
 StagedPort::~StagedPort() {
     fabric_.remove(*this);
     for (const Turn& turn : turns_)
-        turn.sender->resume();
+        Switch::resume(*turn.sender);
 }
 
 bool StagedPort::receive(ConstBytes frame) {
@@ -191,7 +191,7 @@ void StagedPort::grant_turns() {
         turn.left = grant;
         turn.waiting = false;
         --waiting_;
-        turn.sender->resume();
+        Switch::resume(*turn.sender);
     }
 }
 

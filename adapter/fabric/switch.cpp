@@ -26,18 +26,55 @@ void Switch::remove(Port& port) {
     ports_[port.number()] = nullptr;
     std::erase(staged_, &port);
     table_.forget(port);
+    forget_groups();
     for (StagedPort* other : staged_)
         other->forget(port);
+}
+
+Port& Switch::head_of(Port& port) {
+    Port* head = &port;
+    for (; head->ally_; head = head->ally_) {
+        if (head->ally_->ally_)
+            head->ally_ = head->ally_->ally_;
+    }
+    return *head;
+}
+
+void Switch::ally(Port& one, Port& other) {
+    if (Port& head = head_of(one); &head != &head_of(other))
+        head.ally_ = &head_of(other);
+}
+
+bool Switch::group_has_wire(const Port& group) const {
+    return std::ranges::any_of(staged_, [&](Port* wire) { return &head_of(*wire) == &group; });
+}
+
+void Switch::forget_groups() {
+    for (Port* port : ports_) {
+        if (port)
+            port->ally_ = nullptr;
+        if (port && !port->is_staged())
+            static_cast<Station*>(port)->latest_peer_ = nullptr;
+    }
+}
+
+Station& Switch::reach(Port& station) {
+    auto& reached = static_cast<Station&>(station);
+    if (reached.recall_) [[unlikely]]
+        reached.recall_->recall();
+    return reached;
 }
 
 firmware::Sent Switch::transmit(Station& from, const Burst& burst, Budget& budget) {
     table_.learn(burst.route->source_mac, from);
     Port* to = table_.find(burst.route->destination_mac);
+    if (to && std::exchange(from.latest_peer_, to) != to) [[unlikely]]
+        ally(from, *to);
     if (to && to->is_staged())
         return {static_cast<StagedPort*>(to)->stage(from, burst, observer_)};
     if (!to || observer_) [[unlikely]]
         return {transmit_packets(from, static_cast<Station*>(to), burst, budget), to != nullptr};
-    return {static_cast<Station*>(to)->receive(burst, budget), true};
+    return {reach(*to).receive(burst, budget), true};
 }
 
 /// To one station, or without one to every port. Returns how many packets the budget allowed.
@@ -50,7 +87,7 @@ firmware::Sent Switch::transmit(Station& from, const Burst& burst, Budget& budge
         if (observer_)
             observer_->observe(frame);
         if (to)
-            to->receive_frame(frame, budget);
+            reach(*to).receive_frame(frame, budget);
         else
             flood(from, frame, budget);
     } while (!writer.done() && !budget.used_up());
@@ -59,16 +96,12 @@ firmware::Sent Switch::transmit(Station& from, const Burst& burst, Budget& budge
 
 void Switch::notify_sender(const hw::Mac& adapter, hw::QpNum sender, const hw::Incident& incident) {
     if (Port* port = table_.find(adapter); port && !port->is_staged())
-        static_cast<Station*>(port)->hear_from_peer(sender, incident);
+        reach(*port).hear_from_peer(sender, incident);
 }
 
 bool Switch::transmit_frame(Station& from, Gather frame, u32 length, Budget& budget) {
-    if (length < min_frame || length > max_frame)
-        return true;
-    // A copy, because the guest can change its own while the receiver parses it.
-    const Bytes copy = Bytes(scratch_).first(length);
-    firmware::GatherReader(frame).copy_to(copy);
-    return carry(from, copy, budget);
+    const ConstBytes copy = copy_frame(frame, length, scratch_);
+    return copy.empty() || carry(from, copy, budget);
 }
 
 bool Switch::carry(Port& from, ConstBytes frame, Budget& budget) {
@@ -79,12 +112,14 @@ bool Switch::carry(Port& from, ConstBytes frame, Budget& budget) {
         station.address_conflict_ |= station.mac_ == source;
     }
     Port* to = table_.find(destination);
+    if (to)
+        ally(from, *to);
     if (!to) {
         flood(from, frame, budget);
     } else if (to == &from) {
         // The destination is on the sender's side, and has the frame already.
     } else if (!to->is_staged()) {
-        static_cast<Station*>(to)->receive_frame(frame, budget);
+        reach(*to).receive_frame(frame, budget);
     } else {
         auto& wire = static_cast<StagedPort&>(*to);
         if (!(from.is_staged() ? static_cast<StagedPort&>(from).forward(wire, frame)
@@ -103,7 +138,7 @@ void Switch::flood(const Port& from, ConstBytes frame, Budget& budget) {
         if (port->is_staged())
             static_cast<StagedPort*>(port)->stage_flooded(from, frame);
         else
-            static_cast<Station*>(port)->receive_frame(frame, budget);
+            reach(*port).receive_frame(frame, budget);
     }
 }
 

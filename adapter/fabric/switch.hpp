@@ -30,8 +30,23 @@ public:
     bool run();
     Time next_deadline() const;
 
+    /// The same for ports that have exchanged unicast, also by way of others, since
+    /// `forget_groups`.
+    static const Port& group_of(Port& port) { return head_of(port); }
+    bool group_has_wire(const Port& group) const;
+    void forget_groups();
+
+    /// Until it is null again, the switch calls `recall` before it calls the station.
+    static void set_away(Station& station, Recall* recall) { station.recall_ = recall; }
+    const MacTable& table() const { return table_; }
+
 private:
     friend class StagedPort;
+
+    static Port& head_of(Port& port);
+    static void ally(Port& one, Port& other);
+    static Station& reach(Port& station);
+    static void resume(Port& port) { (port.is_staged() ? port : reach(port)).resume(); }
 
     void add(Port& port);
     void remove(Port& port);

@@ -21,8 +21,8 @@ void Poller::wait(u64 nanoseconds) {
 
 void Poller::call_handlers() {
     for (const epoll_event& event : std::span(ready_).first(std::exchange(ready_count_, 0)))
-        if (const Watch* watch = watches_[event.data.fd]) {
-            const Watch::Handler handler = watch->handler_; // it may destroy its watch
+        if (const auto found = watches_.find(event.data.fd); found != watches_.end()) {
+            const Watch::Handler handler = found->second->handler_; // it may destroy its watch
             handler(event.events);
         }
 }
@@ -30,8 +30,6 @@ void Poller::call_handlers() {
 Watch::Watch(Poller& poller, int descriptor, Handler handler, u32 events)
     : poller_(poller), descriptor_(descriptor), handler_(std::move(handler)) {
     want(events);
-    if (poller_.watches_.size() <= static_cast<size_t>(descriptor))
-        poller_.watches_.resize(descriptor + 1);
     poller_.watches_[descriptor] = this;
 }
 
@@ -39,7 +37,7 @@ Watch::~Watch() {
     // Closing would not do: a descriptor that came from another process stays open there.
     if (events_ != 0)
         epoll_ctl(poller_.epoll_.get(), EPOLL_CTL_DEL, descriptor_, nullptr);
-    poller_.watches_[descriptor_] = nullptr;
+    poller_.watches_.erase(descriptor_);
 }
 
 void Watch::want_once(u32 events) const {

@@ -4,7 +4,7 @@
 
 #include <array>
 #include <functional>
-#include <vector>
+#include <unordered_map>
 
 #include <sys/epoll.h>
 
@@ -36,7 +36,8 @@ private:
     friend class Watch;
 
     Descriptor epoll_;
-    std::vector<Watch*> watches_; ///< by descriptor, so that a watch may go while it is ready
+    std::unordered_map<int, Watch*>
+        watches_; ///< by descriptor, so that a watch may go while it is ready
     std::array<epoll_event, 64> ready_{};
     size_t ready_count_ = 0;
 };

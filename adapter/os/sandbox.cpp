@@ -26,7 +26,9 @@ constexpr std::array always{
     SCMP_SYS(epoll_ctl), SCMP_SYS(epoll_pwait2), SCMP_SYS(poll), SCMP_SYS(ppoll),
     SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise), SCMP_SYS(futex),
     SCMP_SYS(clock_gettime), SCMP_SYS(getrusage), SCMP_SYS(getrandom),
-    SCMP_SYS(clock_nanosleep), SCMP_SYS(rseq), SCMP_SYS(set_robust_list),
+    SCMP_SYS(clock_nanosleep), SCMP_SYS(rseq), SCMP_SYS(set_robust_list), SCMP_SYS(pread64),
+    SCMP_SYS(epoll_create1), SCMP_SYS(eventfd2),
+    SCMP_SYS(timer_create), SCMP_SYS(timer_settime), SCMP_SYS(timer_delete),
     SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigprocmask), SCMP_SYS(rt_sigreturn),
     SCMP_SYS(restart_syscall), SCMP_SYS(getpid), SCMP_SYS(gettid),
     SCMP_SYS(unlink), SCMP_SYS(unlinkat), SCMP_SYS(exit), SCMP_SYS(exit_group),
@@ -56,7 +58,8 @@ void enter_sandbox(Reopens reopens) {
         allow(call);
     for (const int call : {SCMP_SYS(mmap), SCMP_SYS(mprotect)})
         allow(call, {{2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}});
-    // Threads, for spools. A filter cannot read clone3's flags, and ENOSYS makes libc do without.
+    // Threads, for spools and loans. A filter cannot read clone3's flags, and ENOSYS makes libc do
+    // without.
     allow(SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}});
     check_seccomp(seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0));
     for (const int command : {F_GETFL, F_SETFL})

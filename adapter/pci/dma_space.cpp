@@ -128,10 +128,14 @@ void DmaSpace::accept_lease(hw::DmaAddress address) {
 Guard::Trip DmaSpace::recover() {
     guard_.lease = nullptr;
     const Guard::Trip trip = guard_.trip.exchange(Guard::Trip::none);
+    for_each_file(&MemoryFile::restore);
+    return trip;
+}
+
+void DmaSpace::for_each_file(void (MemoryFile::*visit)()) const {
     for (const auto& each : files_)
         if (const auto file = each.lock())
-            file->restore();
-    return trip;
+            (*file.*visit)();
 }
 
 std::map<u64, DmaSpace::Region>::iterator DmaSpace::first_ending_from(u64 address) {

@@ -65,6 +65,7 @@ public:
     }
     /// Undoes a trip, once firmware has stopped, and tells what it was.
     Guard::Trip recover();
+    void for_each_file(void (MemoryFile::*visit)()) const;
 
 private:
     struct Window {

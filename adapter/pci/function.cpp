@@ -34,6 +34,7 @@ u64 Function::size_of(Region region) {
 Status Function::read(Region region, u64 offset, Bytes data) {
     if (!inside(region, offset, data.size()))
         return fail(std::errc::invalid_argument);
+    deferred_to_ |= region == Region::doorbells;
     if (region == Region::config)
         config_.read(offset, data);
     else if (!decodes())

@@ -34,6 +34,9 @@ public:
     Status read(Region region, u64 offset, Bytes data);
     Status write(Region region, u64 offset, ConstBytes data);
 
+    /// Whether, since the last call, a poller has read its doorbell page in order to let this run.
+    bool take_deference() { return std::exchange(deferred_to_, false); }
+
     /// Follows any change to the DMA space or to the device's state.
     void guard_lease() { dma_.guard_lease(device_ ? device_->lease_address() : std::nullopt); }
 
@@ -65,6 +68,7 @@ private:
     ConfigSpace config_;
     Interrupts interrupts_{config_};
     DmaSpace dma_;
+    bool deferred_to_ = false;
     bool complained_ = false; ///< once for each client, so that a guest cannot fill the log
 };
 

@@ -8,28 +8,42 @@
 namespace nohca::pci {
 namespace {
 
-/// Keeps the handler off the list of files while it changes.
-class ContinueBlocked : Pinned {
-public:
-    ContinueBlocked() {
-        sigset_t set;
-        sigemptyset(&set);
-        sigaddset(&set, SIGCONT);
-        sigprocmask(SIG_BLOCK, &set, &before_);
-    }
-    ~ContinueBlocked() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+/// A keeper waits for 3 s before it answers in the server's place, and a driver for longer.
+constexpr timespec harmless_stop{.tv_sec = 1};
 
-private:
-    sigset_t before_{};
-};
+sigset_t set_of(std::initializer_list<int> signals) {
+    sigset_t set;
+    sigemptyset(&set);
+    for (const int signal : signals)
+        sigaddset(&set, signal);
+    return set;
+}
 
 } // namespace
+
+StopsUnheard::StopsUnheard() {
+    const sigset_t both = set_of({SIGCONT, SIGALRM});
+    pthread_sigmask(SIG_BLOCK, &both, &before_);
+}
+
+StopWatch::StopWatch() {
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = SIGALRM;
+    event._sigev_un._tid = gettid();
+    os::check(timer_create(CLOCK_BOOTTIME, &event, &timer_), "timer_create");
+    const itimerspec schedule{harmless_stop, harmless_stop};
+    timer_settime(timer_, 0, &schedule, nullptr);
+    const sigset_t alarm = set_of({SIGALRM});
+    pthread_sigmask(SIG_UNBLOCK, &alarm, nullptr);
+}
 
 void MemoryFile::install_handlers() {
     struct sigaction action{};
     action.sa_flags = SA_RESTART;
     action.sa_handler = on_continue;
     sigaction(SIGCONT, &action, nullptr);
+    sigaction(SIGALRM, &action, nullptr);
     action.sa_flags = SA_SIGINFO;
     action.sa_sigaction = on_bus_error;
     sigaction(SIGBUS, &action, nullptr);
@@ -43,17 +57,30 @@ MemoryFile::MemoryFile(os::Descriptor file, const struct stat& status, Guard& gu
         if (!map(MAP_SHARED))
             os::throw_errno("cannot map guest memory");
     }
-    const ContinueBlocked blocked;
-    next_ = std::exchange(first_, this);
+    join_thread();
 }
 
 MemoryFile::~MemoryFile() {
-    const ContinueBlocked blocked;
-    MemoryFile** link = &first_;
-    while (*link != this)
-        link = &(*link)->next_;
-    *link = next_;
+    leave_thread();
     munmap(data_, size_);
+}
+
+void MemoryFile::leave_thread() {
+    const StopsUnheard unheard;
+    for (MemoryFile** link = &first_; *link; link = &(*link)->next_) {
+        if (*link == this) {
+            *link = next_;
+            break;
+        }
+    }
+    left_at_ = adapter::Clock::read();
+}
+
+void MemoryFile::join_thread() {
+    const StopsUnheard unheard;
+    next_ = std::exchange(first_, this);
+    if (left_at_ && adapter::Clock::read() - *left_at_ > harmless_stop.tv_sec * u64{1'000'000'000})
+        check_lease();
 }
 
 bool MemoryFile::is(const struct stat& status) const {
@@ -75,18 +102,21 @@ bool MemoryFile::map(int flags) {
     return true;
 }
 
+void MemoryFile::check_lease() {
+    const Shared<u32>* lease = guard_.lease;
+    pollfd alarm{.fd = guard_.alarm, .events = POLLIN};
+    if (!lease || (lease->load() == guard_.granted && poll(&alarm, 1, 0) != 1))
+        return;
+    // A private mapping still reads the file, so a peer is not sent zeroes.
+    if (!map(MAP_PRIVATE | MAP_FIXED))
+        abort();
+    guard_.trip = Guard::Trip::lease_lost;
+}
+
 void MemoryFile::on_continue(int /*signal*/) {
     const int saved = errno;
-    for (MemoryFile* file = first_; file; file = file->next_) {
-        const Shared<u32>* lease = file->guard_.lease;
-        pollfd alarm{.fd = file->guard_.alarm, .events = POLLIN};
-        if (!lease || (lease->load() == file->guard_.granted && poll(&alarm, 1, 0) != 1))
-            continue;
-        // A private mapping still reads the file, so a peer is not sent zeroes.
-        if (!file->map(MAP_PRIVATE | MAP_FIXED))
-            abort();
-        file->guard_.trip = Guard::Trip::lease_lost;
-    }
+    for (MemoryFile* file = first_; file; file = file->next_)
+        file->check_lease();
     errno = saved;
 }
 

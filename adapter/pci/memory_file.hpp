@@ -4,11 +4,13 @@
 
 #include <atomic>
 #include <csignal>
+#include <optional>
 
 #include <sys/stat.h>
 
 #include <nohca/base/shared.hpp>
 
+#include "adapter/clock.hpp"
 #include "adapter/os/descriptor.hpp"
 
 namespace nohca::pci {
@@ -31,9 +33,12 @@ struct Guard {
 
 /// Firmware cannot be interrupted in a copy, so a signal handler changes what lies under the copy:
 /// it severs the mapping from the file, and trips the guard. Writes then reach nobody.
+///
+/// Only the thread that copies can do that in time. So each file belongs to one thread, at first
+/// its maker's. The main thread hears of a stop by SIGCONT, and any other by a StopWatch.
 class MemoryFile : Pinned {
 public:
-    /// Takes over SIGBUS and SIGCONT.
+    /// Takes over SIGBUS, SIGCONT and SIGALRM.
     static void install_handlers();
 
     /// Throws std::system_error.
@@ -49,14 +54,20 @@ public:
     /// Joins the mapping to the file again.
     void restore();
 
+    void leave_thread();
+    /// It makes up for any stop since it left its last one.
+    void join_thread();
+
 private:
     static void on_continue(int signal);
     static void on_bus_error(int signal, siginfo_t* info, void* context);
 
     bool map(int flags);
+    void check_lease();
 
-    static inline MemoryFile* first_ = nullptr;
+    static inline thread_local MemoryFile* first_ = nullptr;
     MemoryFile* next_ = nullptr;
+    std::optional<adapter::Time> left_at_;
 
     os::Descriptor file_;
     Guard& guard_;
@@ -65,6 +76,27 @@ private:
     std::byte* data_ = nullptr;
     size_t size_;
     bool writable_ = true;
+};
+
+/// Keeps the handlers off the thread's files. A new thread starts with that too.
+class StopsUnheard : Pinned {
+public:
+    StopsUnheard();
+    ~StopsUnheard() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+/// A timer for the thread that makes it. It expires during any stop that a guest would not sit out,
+/// so its signal comes before the thread's next instruction.
+class StopWatch : Pinned {
+public:
+    StopWatch();
+    ~StopWatch() { timer_delete(timer_); }
+
+private:
+    timer_t timer_{};
 };
 
 } // namespace nohca::pci

@@ -91,6 +91,7 @@ TEST(CommandLine, WrongValuesAreFoundBeforeAnyAdapterIs) {
         {"qemu-args", "SOCKET is required"},
         {"qemu-args a --memory much", "such as 2G"},
         {"qemu-args a --memory 1G --libvirt", "excludes"},
+        {"serve a --threads many", "--threads"},
         {"serve a --config b", "excludes"},
         {"serve --config b --hot-plug", "excludes"},
         {"replug a", "--qmp or --domain"},

@@ -6,6 +6,7 @@
 
 #include "adapter/card.hpp"
 #include "adapter/contention.hpp"
+#include "adapter/crowd_gauge.hpp"
 #include "adapter/vfio/session.hpp"
 #include "client.hpp"
 
@@ -115,6 +116,24 @@ TEST(Contention, SpinsUnlessTheCoreIsSharedAndAgainOnceItIsFree) {
     EXPECT_EQ(spinning_part(contention, now, 30 * millisecond, 1000 * millisecond), 1);
     EXPECT_LT(spinning_part(contention, now, 3 * millisecond, 6 * millisecond), 0.1);
     EXPECT_GT(spinning_part(contention, now, millisecond, 10 * millisecond), 0.95);
+}
+
+TEST(CrowdGauge, AdvisesOnlyWhileThreadsWaitAndForAWhileAfter) {
+    using enum hw::Crowding;
+    adapter::CrowdGauge gauge;
+    Time now = 1000 * millisecond;
+    const auto run = [&](u32 milliseconds, bool waiting, bool working) {
+        for (; milliseconds != 0; --milliseconds) {
+            gauge.sample(waiting, now += millisecond);
+            gauge.note_round(working, now);
+        }
+        return gauge.advice(now);
+    };
+    EXPECT_EQ(run(100, false, true), none);
+    EXPECT_EQ(run(1, true, true), none);
+    EXPECT_EQ(run(1, true, true), bulk);
+    EXPECT_EQ(run(10, false, false), crowded);
+    EXPECT_EQ(run(1000, false, true), none);
 }
 
 } // namespace

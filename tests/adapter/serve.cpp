@@ -30,9 +30,9 @@ Directory::Directory() {
     path_ = name;
 }
 
-Program::Program(std::vector<std::string> arguments)
+Program::Program(std::vector<std::string> arguments, const char* path)
     : errors_(memfd_create("errors", MFD_CLOEXEC)) {
-    arguments.insert(arguments.begin(), NOHCA_PROGRAM);
+    arguments.insert(arguments.begin(), path);
     std::vector<char*> argv(arguments.size() + 1);
     std::ranges::transform(arguments, argv.begin(), [](std::string& each) { return each.data(); });
 

@@ -24,7 +24,7 @@ private:
 class Program : Pinned {
 public:
     /// Returns when the program has printed a line, or has ended.
-    explicit Program(std::vector<std::string> arguments);
+    explicit Program(std::vector<std::string> arguments, const char* path = NOHCA_PROGRAM);
     ~Program();
 
     pid_t pid() const { return pid_; }

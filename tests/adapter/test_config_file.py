@@ -35,6 +35,7 @@ MISTAKES = [
     ('hot-plug = "yes"\n', 1, "true or false"),
     ("hot-plug = true\nhot_plug = false\n", 2, "twice"),
     ('\nmemory = "1M"\n', 2, "32M or more"),
+    ("threads = 0\n", 1, "threads"),
     ('control = "c"\n', 1, "write [control]"),
     ('[[control]]\nsocket = "a"\n[[control]]\nsocket = "b"\n', 4, "one control socket"),
     ("[[uplink]]\n", 1, "listen or connect or tap"),
