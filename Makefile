@@ -72,4 +72,4 @@ soak:
 	@$(LAB) exec -- env PYTHONPATH=scripts tests/guest/soak.py $(FAULTS) $(SEED)
 
 bench:
-	@$(LAB) exec -- env PYTHONPATH=scripts:tests/guest tests/bench/bench.py
+	@$(LAB) exec -- env PYTHONPATH=scripts:tests/guest:tests/process tests/bench/bench.py

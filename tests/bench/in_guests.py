@@ -20,13 +20,31 @@ GBITS, RATE, LATENCY = "BW average[Gb/sec]", "MsgRate[Mpps]", "t_typical[usec]"
 Measure = Callable[[Lab], Samples]
 
 
+def run_perftest(lab: Lab, command: str, tries: int = 5, **where: int) -> dict[str, float]:
+    if " -R " not in command:
+        return perftest_result(lab.pair(f"{command} -F", **where)[1])
+    try:
+        return perftest_result(lab.pair(f"{command} -F", port=None, **where)[1])
+    except AssertionError as error:
+        # perftest's server listens a second time, and its client can get there first.
+        if tries == 1 or "RDMA_CM_EVENT_REJECTED; error: 8" not in str(error):
+            raise
+        lab.stop_commands()
+        return run_perftest(lab, command, tries - 1, **where)
+
+
+@functools.cache
+def _perftest_runs(lab: Lab, command: str, times: int) -> list[dict[str, float]]:
+    return [run_perftest(lab, command) for _ in range(times)]
+
+
 def perftest(command: str, heading: str, times: int = REPEATS) -> Measure:
     scale = 1e6 if heading == RATE else 1
-    return lambda lab: repeated(lambda: scale * perftest_result(lab.pair(f"{command} -F")[1])[heading], times)
+    return lambda lab: [scale * result[heading] for result in _perftest_runs(lab, command, times)]
 
 
 def bandwidth(verb: str, size: int, times: int = REPEATS) -> Measure:
-    """Sends wait for events, since two polling guests would leave the adapter no core. Events rule out -D."""
+    """Only the client polls, and for sends nobody: they wait for events, which rule out -D."""
     length = f"--events --iters {(8 << 30) // size} --noPeak" if verb == "send" else "-D 2"
     depth = max(16, min(128, (16 << 20) // size))
     return perftest(f"ib_{verb}_bw --report_gbits --size {size} --tx-depth {depth} {length}", GBITS, times)

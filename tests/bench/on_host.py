@@ -6,9 +6,7 @@ import functools
 import json
 import re
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 from figures import MIB, OnHost, Samples, repeated
 from nohca_lab import builds
@@ -45,22 +43,6 @@ def native(name: str, scale: float = 1) -> OnHost:
 
 def between_servers(which: str, name: str) -> OnHost:
     return OnHost(lambda: _figures("servers", which)[name])
-
-
-def under_run(perftest: str, heading: str, scale: float = 1) -> OnHost:
-    """Between two processes of `nohca run`, in a network namespace of their own."""
-    script = f"""ip link set lo up; exec "$1" run --fabric "$0/fabric" -- sh -ec '
-        {perftest} -F -x 1 >/dev/null & until ss -ltn | grep -q 18515; do sleep 0.01; done
-        {perftest} -F -x 1 --out_json --out_json_file "$0/result" 127.0.0.1; wait $!' "$0" """
-
-    def once() -> float:
-        builds.user_space(["nohca", "preload", "provider"])
-        with tempfile.TemporaryDirectory() as directory:
-            command = ["unshare", "--net", "sh", "-ec", script, directory, str(builds.SERVER)]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            return scale * float(re.findall(rf'{heading}"?: ([\d.]+)', Path(directory, "result").read_text())[0])
-
-    return OnHost(lambda: repeated(once))
 
 
 def instructions_per_write(batch: int, within: str = "main") -> OnHost:

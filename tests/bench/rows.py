@@ -2,11 +2,13 @@
 """What `make bench` measures. To add a row, add its figures to FIGURES and their relation to ROWS."""
 
 import in_guests
+import in_processes
 import kernel_board
 from figures import KIB, MIB, InGuests, OnHost, Row
 from in_guests import GBITS, LATENCY, RATE
 from in_guests import bandwidth, iperf3_gbits, nvme, perftest, read_latency, reported, small_writes
-from on_host import between_servers, instructions_per_write, memcpy_gbits, native, under_run
+from in_processes import across_a_cable, all_reduce, ucx_shared_memory, under_run
+from on_host import between_servers, instructions_per_write, memcpy_gbits, native
 
 NOHCA, SOFT, RXE = "--adapter pci", "--adapter soft", "--adapter rxe"
 CHECKED = {
@@ -20,7 +22,18 @@ BOARDS = {"PCI": NOHCA, "kernel board": SOFT}
 PAGING = {"pinned": "", "paged": "--odp"}
 PAGED_SIZES = {"1 MiB": (f"--size {MIB} --tx-depth 16 --report_gbits", GBITS, ("BW_average", 1.0)),
                "64 B": ("--size 64", RATE, ("MsgRate", 1e6))}
-CROWDS = [(pattern, f"MTU {mtu}") for mtu in (1500, 9000) for pattern in ("many to one", "all to all")]
+MTUS = (1500, 9000)
+REDUCED = {"8 B": 8, "1 MiB": MIB}
+# With -R, perftest's server polls while it waits for the end.
+POLLED = {
+    "1 MiB writes": (f"ib_write_bw -R --size {MIB} --tx-depth 16 -D 2 --report_gbits", GBITS),
+    "1 MiB sends": (f"ib_send_bw --size {MIB} --tx-depth 16 -D 2 --report_gbits", GBITS),
+    "64 B writes": ("ib_write_bw -R --size 64 -D 2", RATE),
+    "64 B read": ("ib_read_lat -R --size 64 --iters 20000", LATENCY),
+    "64 B send": ("ib_send_lat --size 64 --iters 20000", LATENCY),
+    "64 B send, 99th percentile": ("ib_send_lat --size 64 --iters 20000", "99% percentile[usec]"),
+}
+CROWDS = [(pattern, f"MTU {mtu}") for mtu in MTUS for pattern in ("many to one", "all to all")]
 
 FIGURES: dict[str, OnHost | InGuests] = {
     "memcpy": OnHost(memcpy_gbits),
@@ -39,6 +52,16 @@ FIGURES: dict[str, OnHost | InGuests] = {
     **{f"run, {name}": under_run(f"{test} --size 64 --iters 20000", "t_typical")
        for name, test in [("send by events", "ib_send_lat --events"), ("write", "ib_write_lat"),
                           ("read", "ib_read_lat")]},
+    "run, without CMA": under_run(f"{in_processes.NO_CMA} ib_write_bw --size {MIB} --iters 5000 --report_gbits",
+                                  "BW_average"),
+    "run, start": OnHost(in_processes.start_milliseconds),
+    "UCX large": ucx_shared_memory(f"-t tag_bw -s {MIB} -n 5000 -w 100", 5, 8 * MIB / 1e9),
+    "UCX small": ucx_shared_memory("-t tag_bw -s 64 -n 2000000", 7),
+    "UCX latency": ucx_shared_memory("-t tag_lat -s 64 -n 500000", 1),
+    **{f"{over} all-reduce, {name}": all_reduce(over, size)
+       for over in in_processes.MPI_OVER for name, size in REDUCED.items()},
+    **{f"{what} over veth, {mtu}": across_a_cable(what, mtu) for what in ("nohca", "TCP") for mtu in MTUS},
+    **{f"{count} threads": between_servers("threads", str(count)) for count in (1, 2)},
     **{f"{name} tap": between_servers("tap", name) for name in ("bare", "lossless", "lossy")},
     **{name: between_servers("scale", name)
        for pattern, mtu in CROWDS
@@ -51,6 +74,7 @@ FIGURES: dict[str, OnHost | InGuests] = {
        for name, (arguments, heading, _) in PAGED_SIZES.items()},
     **{f"run, {kind} {name} writes": under_run(f"ib_write_bw {switch} -D 2 {arguments}", *result)
        for kind, switch in PAGING.items() for name, (arguments, _, result) in PAGED_SIZES.items()},
+    **{f"polled {name}": InGuests(NOHCA, perftest(*test)) for name, test in POLLED.items()},
     "nohca small writes": InGuests(NOHCA, small_writes()),
     "nohca small writes, 1,024 QPs": InGuests(NOHCA, small_writes(1024)),
     "nohca small read": InGuests(NOHCA, read_latency(64, 5000)),
@@ -73,7 +97,11 @@ FIGURES: dict[str, OnHost | InGuests] = {
 
     **{f"{driver} in one guest, {program}": InGuests(kernel_board.OPTIONS, kernel_board.in_one_guest(driver, program))
        for driver in kernel_board.MODULES for program in kernel_board.PROGRAMS},
-    "soft large writes": InGuests(SOFT, bandwidth("write", MIB)),
+    **{f"{driver} on two CPUs": InGuests(f"{kernel_board.OPTIONS} --cpus 2",
+                                         kernel_board.in_one_guest(driver, "large writes"))
+       for driver in ("nohca", "siw")},
+    **{f"{driver} between guests, {mtu}": InGuests(f"--adapter {driver}", kernel_board.between_guests(mtu))
+       for driver in ("soft", "rxe", "siw") for mtu in MTUS},
     "soft small writes": InGuests(SOFT, small_writes()),
     "rxe large writes": InGuests(RXE, bandwidth("write", MIB)),
     "rxe small writes": InGuests(RXE, small_writes()),
@@ -87,8 +115,15 @@ FIGURES: dict[str, OnHost | InGuests] = {
 
 ROWS = [
     *(Row(f"nohca run, 1 MiB {verb}s", "Gb/s", f"run, large {verb}s", "memcpy", at_least=0.25) for verb in VERBS),
-    Row("nohca run, 64 B writes", "/s", "run, unchecked writes"),
-    Row("nohca run, 64 B send, one way", "µs", "run, unchecked send latency", at_most=10),
+    Row("nohca run, 1 MiB writes without CMA", "Gb/s", "run, without CMA", "memcpy", at_least=0.25),
+    Row("nohca run beside UCX, 1 MiB writes", "Gb/s", "run, large writes", "UCX large", at_least=1),
+    Row("nohca run beside UCX, 64 B writes", "/s", "run, unchecked writes", "UCX small", at_least=0.5),
+    Row("nohca run beside UCX, 64 B send, one way", "µs", "run, unchecked send latency", "UCX latency", at_most=5),
+    *(Row(f"nohca run, all-reduce of {name} on 8 ranks", "µs", f"nohca all-reduce, {name}", f"TCP all-reduce, {name}",
+          at_most=1) for name in REDUCED),
+    *(Row(f"nohca run over UDP, MTU {mtu}, 1 MiB writes", "Gb/s", f"nohca over veth, {mtu}", f"TCP over veth, {mtu}",
+          at_least=0.5) for mtu in MTUS),
+    Row("nohca run, starting", "ms", "run, start", at_most=20),
     Row("nohca run, 64 B send by events, one way", "µs", "run, send by events"),
     Row("nohca run, 64 B write, one way", "µs", "run, write"),
     Row("nohca run, 64 B read", "µs", "run, read"),
@@ -98,7 +133,14 @@ ROWS = [
     *(Row(f"Checker, {board}, 64 B writes", "/s", f"{board} checked small writes", f"{board} unchecked small writes",
           at_least=1 / 3) for board in BOARDS),
 
-    *(Row(f"PCI, {name} {verb}s", "Gb/s", f"nohca {name} {verb}s", "memcpy", at_least=0.8 if size == MIB else 0.5)
+    *(Row(f"PCI, both polling, 1 MiB {verb}s", "Gb/s", f"polled 1 MiB {verb}s", "memcpy", at_least=0.6)
+      for verb in ("write", "send")),
+    Row("PCI, both polling, 64 B writes", "/s", "polled 64 B writes", "rxe small writes", at_least=150),
+    Row("PCI, both polling, 64 B read", "µs", "polled 64 B read", "rxe small read", at_most=1 / 200),
+    Row("PCI, both polling, 64 B send, 99th percentile", "µs", "polled 64 B send, 99th percentile", "polled 64 B send",
+        at_most=10),
+    *(Row(f"PCI, {name} {verb}s", "Gb/s", f"nohca {name} {verb}s", "memcpy",
+          at_least=0.5 if size != MIB else 0.9 if verb == "write" else 0.8)
       for name, size in SIZES.items() for verb in VERBS),
     Row("PCI, 1 MiB writes", "Gb/s", "nohca 1 MiB writes", "rxe large writes"),
     Row("PCI, 64 B writes", "/s", "nohca small writes", "rxe small writes", at_least=300),
@@ -113,7 +155,7 @@ ROWS = [
       for board in ("run,", *BOARDS) for name, unit in [("1 MiB", "Gb/s"), ("64 B", "/s")]),
 
     Row("native 1 MiB writes, one copy", "Gb/s", "native one copy", "native memcpy", at_least=0.8),
-    Row("native 1 MiB writes, packets with ICRC", "Gb/s", "native packets", "native memcpy", at_least=0.15),
+    Row("native 1 MiB writes, packets with ICRC", "Gb/s", "native packets", "native memcpy", at_least=0.25),
     Row("native 64 B writes, 32 a post", "/s", "native small writes", "20 million for each 250 Gb/s of memcpy",
         at_least=1),
     Row("native 64 B writes, 1 a post", "/s", "native single small writes"),
@@ -121,6 +163,7 @@ ROWS = [
     Row("instructions for a 64 B write, 1 a post", "", "instructions alone", at_most=4300),
     Row("instructions to post it", "", "instructions to post", at_most=130),
     Row("instructions to poll for it", "", "instructions to poll", at_most=120),
+    Row("two pairs on two threads of a server", "Gb/s", "2 threads", "1 threads"),
     Row("two servers over tap", "Gb/s", "lossless tap", "bare tap", at_least=0.8),
     Row("two servers over tap, 1% loss", "Gb/s", "lossy tap", "lossless tap", at_least=0.5),
     *(row for pattern, mtu in CROWDS for row in (
@@ -135,7 +178,10 @@ ROWS = [
                                                       ("64 B writes", "/s", "small writes", 10, None),
                                                       ("64 B read", "µs", "small read", None, 1 / 4)]
       for other in ("rxe", "siw")),
-    Row("kernel board, two guests, 1 MiB writes", "Gb/s", "soft large writes", "rxe large writes", at_least=2),
+    Row("kernel board, one guest with two CPUs, 1 MiB writes", "Gb/s", "nohca on two CPUs", "siw on two CPUs",
+        at_least=6),
+    *(Row(f"kernel board, two guests, MTU {mtu}, 1 MiB writes", "Gb/s", f"soft between guests, {mtu}",
+          f"{other} between guests, {mtu}", at_least=4) for mtu in MTUS for other in ("rxe", "siw")),
     Row("kernel board, two guests, 64 B writes", "/s", "soft small writes", "rxe small writes", at_least=2),
 
     Row("NVMe-oF 4 KiB random reads", "/s", "nohca NVMe random", "rxe NVMe random", at_least=1),

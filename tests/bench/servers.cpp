@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// nohca-bench-servers tap|scale: large writes between two real servers, as JSON.
+// nohca-bench-servers tap|scale|threads: large writes between two real servers, as JSON.
 //
 // Scripted clients stand in for the guests. They keep their queues full and sleep, so that the two
 // servers have the machine to themselves.
 #include <deque>
 #include <iostream>
+#include <map>
 #include <numeric>
 #include <thread>
 
@@ -22,7 +23,6 @@ using nlohmann::json;
 using test::Guest;
 
 constexpr u32 message = 256 * 1024;
-constexpr u32 depth = 16;
 
 double sum(const std::vector<double>& values) {
     return std::reduce(values.begin(), values.end());
@@ -36,9 +36,9 @@ double least_over_mean(const std::vector<double>& values) {
 /// Adapter i is on server i % 2.
 class TwoServers {
 public:
-    TwoServers(u32 adapters, bool over_tap, hw::Mtu mtu) : mtu_(mtu) {
+    TwoServers(u32 adapters, bool over_tap, hw::Mtu mtu, u32 threads = 1) : mtu_(mtu) {
         for (u32 side = 0; side < 2; ++side) {
-            std::vector<std::string> command{"serve"};
+            std::vector<std::string> command{"serve", "--threads", std::to_string(threads)};
             for (u32 index = side; index < adapters; index += 2)
                 command.push_back(directory_ / std::to_string(index));
             command.emplace_back(over_tap ? "--tap" : side == 0 ? "--listen" : "--connect");
@@ -50,6 +50,8 @@ public:
             guests_.emplace_back(directory_ / std::to_string(index), index + 1, adapters);
         completed_.resize(adapters, std::vector<u64>(adapters));
     }
+
+    u32 depth = 16;
 
     Guest& guest(u32 index) { return guests_[index]; }
 
@@ -162,14 +164,30 @@ json at_scale() {
     return figures;
 }
 
+/// Two pairs, both within the first server.
+json on_threads() {
+    json figures;
+    for (const u32 threads : {1, 2}) {
+        TwoServers servers(8, false, hw::Mtu::bytes_4096, threads);
+        servers.depth = 128; // enough for the time that the clients sleep
+        servers.start_flow(0, 2);
+        servers.start_flow(4, 6);
+        figures[std::to_string(threads)] = servers.measure(0.5).total;
+    }
+    return figures;
+}
+
 } // namespace
 } // namespace nohca::bench
 
 int main(int count, char** arguments) try {
-    const std::string which = count == 2 ? arguments[1] : "";
-    if (which != "tap" && which != "scale")
-        throw std::runtime_error("the argument is tap or scale");
-    std::cout << (which == "tap" ? nohca::bench::over_tap() : nohca::bench::at_scale()) << '\n';
+    using namespace nohca::bench;
+    const std::map<std::string, json (*)()> kinds{
+        {"tap", over_tap}, {"scale", at_scale}, {"threads", on_threads}};
+    const auto kind = kinds.find(count == 2 ? arguments[1] : "");
+    if (kind == kinds.end())
+        throw std::runtime_error("the argument is tap, scale or threads");
+    std::cout << kind->second() << '\n';
 } catch (const std::exception& error) {
     std::cerr << "nohca-bench-servers: " << error.what() << '\n';
     return 1;
