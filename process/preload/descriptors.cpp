@@ -3,6 +3,7 @@
 #include "descriptors.hpp"
 
 #include <atomic>
+#include <csignal>
 #include <cstdarg>
 #include <cstring>
 
@@ -10,6 +11,7 @@
 #include <linux/close_range.h>
 #include <linux/netlink.h>
 #include <pthread.h>
+#include <rdma/rdma_user_cm.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -103,14 +105,40 @@ private:
     int copy_;
 };
 
+struct alignas(u64) Reader {
+    int channel;
+    pid_t thread; ///< or 0
+};
+
+/// The thread that has taken the latest event, until it asks for the next.
+std::atomic<Reader> reader_away;
+
+/// rping and its like close their channel and end, while a thread that has just acknowledged an
+/// event is on its way back to it. Ending takes longer here, so that thread would get to fail.
+void await_reader(int channel) {
+    for (u32 naps = 0; naps < 100; ++naps, usleep(200)) {
+        const Reader reader = reader_away;
+        if (reader.channel != channel || reader.thread == gettid() ||
+            tgkill(getpid(), reader.thread, 0) != 0)
+            return;
+    }
+    reader_away = Reader{};
+}
+
 /// Nothing if the descriptor is no event channel.
 std::optional<ssize_t> write_to_ucma(int original, ConstBytes command) {
     const KeptOpen kept(original);
     const int descriptor = kept.copy_or(original);
+    const bool reads =
+        load_from<rdma_ucm_cmd_hdr>(command.data()).cmd == RDMA_USER_CM_CMD_GET_EVENT;
+    if (reads && reader_away.load().channel == original)
+        reader_away = Reader{};
     for (;;) {
         const std::optional<int> result = call_ucma(descriptor, command);
         if (!result)
             return descriptor != original ? std::optional(as_system_call(-EACCES)) : std::nullopt;
+        if (reads && *result == 0)
+            reader_away = Reader{original, gettid()};
         if (*result != -EAGAIN)
             return *result == 0 ? static_cast<ssize_t>(command.size()) : as_system_call(*result);
         // It also gives EAGAIN for a descriptor that does not block, and may be cancelled.
@@ -189,6 +217,8 @@ NOHCA_REPLACE(int, close, int descriptor) {
     const Role role = own_role_of(descriptor);
     if (role == Role::hidden)
         return as_system_call(-EBADF);
+    if (role == Role::ucma)
+        await_reader(descriptor);
     if (role != Role::other)
         set_role(descriptor, Role::other);
     const int result = real_close(descriptor);

@@ -2,6 +2,7 @@
 """Stock programs, unchanged: rdma-core's examples and tests, perftest, UCX, libfabric and Open MPI."""
 
 import json
+import os
 
 import pytest
 import pyverbs_suite
@@ -125,6 +126,12 @@ def run_ucx(box, transports, test, counter="tx_packets"):
 def test_libfabric(any_box, endpoint):
     command = f"FI_PROVIDER=verbs,ofi_rxm fi_pingpong -p verbs -e {endpoint} -c -S 262144 -I 20"
     any_box.run(f"pair 47592 '{command}' '{command} {ADDRESS}'")
+
+
+def test_rping_ends_well_although_it_closes_its_channel_under_a_thread(box):
+    """On one CPU, that thread is often still on its way back from the last event."""
+    pairs = "for _ in {1..40}; do pair cm 'rping -s -C 1' 'rping -c -C 1 -a 127.0.0.1'; done"
+    assert "Bad file descriptor" not in box.run(f"taskset -pc {min(os.sched_getaffinity(0))} $$; {pairs}").stderr
 
 
 def test_open_mpi_with_eight_ranks(any_box):
