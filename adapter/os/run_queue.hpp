@@ -2,7 +2,9 @@
 // How many threads want the machine's cores.
 #pragma once
 
-#include <cstdio>
+#include <array>
+#include <cstdlib>
+#include <string_view>
 
 #include <fcntl.h>
 
@@ -18,9 +20,11 @@ public:
     /// Whether a thread is waiting for a core at this instant. False where /proc does not say.
     bool is_waiting() const {
         std::array<char, 128> text{};
-        long runnable = 0;
-        return pread(file_.get(), text.data(), text.size() - 1, 0) > 0 &&
-               std::sscanf(text.data(), "%*s %*s %*s %ld", &runnable) == 1 && runnable > cores_;
+        if (pread(file_.get(), text.data(), text.size() - 1, 0) <= 0)
+            return false;
+        // "0.20 0.18 0.12 1/80 11206", where 1 of 80 threads is runnable.
+        const std::string_view line(text.data());
+        return std::strtol(&text[line.rfind(' ', line.find('/')) + 1], nullptr, 10) > cores_;
     }
 
 private:

@@ -37,11 +37,11 @@ TEST(Link, ABatchComesOutWriteForWriteHoweverItIsTaken) {
     Outlet outlet(file, {});
     Inlet inlet(file, {});
     Octets data = counting(8192);
-    std::vector<Bytes> writes;
+    std::vector<Bytes> writes(count);
     std::vector<u64> addresses(count);
     std::iota(addresses.begin(), addresses.end(), 5000);
     for (u32 index = 0; index < count; ++index)
-        writes.push_back(Bytes(data).subspan(index, index % 3 == 0 ? index + 1 : 4096));
+        writes[index] = Bytes(data).subspan(index, index % 3 == 0 ? index + 1 : 4096);
     const Burst batch{.route = &route,
                       .payload = writes,
                       .batch = addresses.data(),
