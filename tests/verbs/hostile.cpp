@@ -36,7 +36,7 @@ struct Loot {
 volatile u32* doorbell_page() {
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) {
-        if (line.contains(" -w-s ") && line.contains("uverbs"))
+        if (line.contains(" rw-s ") && line.contains("uverbs"))
             return reinterpret_cast<u32*>(std::stoull(line, nullptr, 16));
     }
     return nullptr;
