@@ -12,9 +12,9 @@ namespace nohca::firmware {
 /// `Host` is the board's side. Its members are:
 ///
 ///     Time read_clock();
-///     u32 cpus();                 0 where a wake-up is a plain call, so that the thread never
-///     spins bool take_input(Budget&);   gives the device wake-ups and packets; true if there were
-///     any bool deliver_interrupts();  those that the device has raised; true if there were any
+///     u32 cpus();                 0 where a wake-up is a plain call, so the thread never spins
+///     bool take_input(Budget&);   gives the device wake-ups and packets; true if there were any
+///     bool deliver_interrupts();  those that the device has raised; true if there were any
 ///     Time next_deadline();       of the board's own timers
 ///     void kick_thread();         makes the thread call `run_thread` once more
 template <class Host>
