@@ -138,7 +138,7 @@ void Cq::advise() {
 }
 
 void Cq::notify() {
-    if (advised_ != services_.crowding) [[unlikely]]
+    if ((raw(advised_) | raw(services_.crowding)) != 0) [[unlikely]]
         advise();
     if (is_holding_) [[unlikely]]
         return;

@@ -9,12 +9,13 @@ CommandResult<Replies::Storage> Replies::storage_for(Heap heap, u32 max_reads) {
     const u32 slots = max_reads == 0 ? 0 : std::bit_ceil(max_reads);
     Storage storage;
     storage.queued = NOHCA_TRY(CircularArray<Reply>::create(slots, heap));
-    storage.past_atomics = NOHCA_TRY(CircularArray<Reply>::create(slots, heap));
+    storage.past_atomics = NOHCA_TRY(CircularArray<PastAtomic>::create(slots, heap));
     return storage;
 }
 
 void Replies::restart(Storage storage) {
-    head_ = tail_ = atomics_ = 0;
+    head_ = tail_ = 0;
+    atomics_ = 0;
     put_off_ = false;
     storage_ = std::move(storage);
 }
@@ -37,13 +38,14 @@ bool Replies::make_room() {
 void Replies::add(const Reply& reply) {
     queued(tail_++) = reply;
     if (reply.atomic)
-        storage_.past_atomics[atomics_++] = reply;
+        storage_.past_atomics[static_cast<u32>(atomics_++)] = {reply.value, reply.psn, reply.msn};
     acknowledgement_.reset();
 }
 
 void Replies::replay(Reply reply) {
     for (u32 i = head_; i != tail_; ++i) {
-        if (queued(i).psn != reply.psn || queued(i).packets < reply.packets)
+        if (queued(i).psn != reply.psn ||
+            qp_.packets_for(queued(i).length) < qp_.packets_for(reply.length))
             continue;
         // The peer has timed out on a read that waits for a page, and can now take an RNR NAK.
         if (qp_.paging.is_waiting())
@@ -51,7 +53,8 @@ void Replies::replay(Reply reply) {
         return;
     }
     const auto reaches_past = [&](const Reply& other) {
-        return distance(reply.psn, other.psn + (other.packets - 1)) <= hw::psn_mask / 2;
+        return distance(reply.psn, other.psn + (qp_.packets_for(other.length) - 1)) <=
+               hw::psn_mask / 2;
     };
     while (owes_data() && reaches_past(queued(tail_ - 1)))
         --tail_;
@@ -61,14 +64,13 @@ void Replies::replay(Reply reply) {
     }
 }
 
-const Replies::Reply* Replies::past_atomic(hw::Psn psn) const {
+void Replies::replay_atomic(hw::Psn psn) {
     // Newest first: an older one may have had the same PSN, a wrap ago.
-    for (u32 age = 1; age <= storage_.past_atomics.size(); ++age) {
-        const Reply& reply = storage_.past_atomics[atomics_ - age];
-        if (reply.atomic && reply.psn == psn)
-            return &reply;
+    for (u64 age = 1; age <= std::min<u64>(atomics_, storage_.past_atomics.size()); ++age) {
+        const PastAtomic& past = storage_.past_atomics[static_cast<u32>(atomics_ - age)];
+        if (past.psn == psn)
+            return replay({.value = past.value, .psn = psn, .msn = past.msn, .atomic = true});
     }
-    return nullptr;
 }
 
 /// For the oldest reply, whose key has gone since the request came, or whose page cannot be had.
@@ -107,6 +109,7 @@ Replies::Step Replies::put_off(Turn turn, const Reply& read) {
 
 /// Sends the next burst of the oldest reply.
 Replies::Step Replies::send(Turn turn, Reply& reply) {
+    const u32 packets = qp_.packets_for(reply.length);
     Burst burst = qp_.burst(Operation::atomic_acknowledge, reply.psn);
     burst.syndrome = aeth::ack;
     burst.msn = reply.msn;
@@ -138,19 +141,18 @@ Replies::Step Replies::send(Turn turn, Reply& reply) {
         put_off_ &= !reply.replay;
         carry(turn.scratch.outbound, burst);
         burst.flags.set(BurstFlag::first, !reply.started);
-        burst.flags.set(BurstFlag::last, burst.packets == reply.packets);
+        burst.flags.set(BurstFlag::last, burst.packets == packets);
     }
 
     turn.budget.spend(cost::wqe);
     const u32 taken = adapter_.egress.transmit(burst, turn.budget).packets;
     qp_.congestion.spend(burst, taken);
     qp_.tally.transmitted_bytes += burst.bytes_in(taken);
-    if (taken == reply.packets) {
+    if (taken == packets) {
         ++head_;
     } else if (taken != 0) {
         reply.started = true;
         reply.psn = reply.psn + taken;
-        reply.packets -= taken;
         reply.value += u64{taken} * burst.mtu;
         reply.length -= taken * burst.mtu;
     }

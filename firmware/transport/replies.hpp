@@ -16,8 +16,7 @@ public:
     struct Reply {
         u64 value;   ///< the next address of a read; the result of an atomic
         hw::Psn psn; ///< of the next packet
-        u32 packets;
-        u32 length;
+        u32 length;  ///< what is left of a read
         hw::Key key;
         u32 msn;
         hw::SrqNum srq; ///< XRC
@@ -26,9 +25,16 @@ public:
         bool replay; ///< for a duplicate request
     };
 
+    /// An atomic cannot be run again, so its result is kept for a duplicate request.
+    struct PastAtomic {
+        u64 value;
+        hw::Psn psn;
+        u32 msn;
+    };
+
     struct Storage {
         CircularArray<Reply> queued;
-        CircularArray<Reply> past_atomics;
+        CircularArray<PastAtomic> past_atomics;
     };
 
     static CommandResult<Storage> storage_for(Heap heap, u32 max_reads);
@@ -54,7 +60,8 @@ public:
 
     /// Answers a duplicate request. The peer has gone back, so replies from its PSN on are dropped.
     void replay(Reply reply);
-    const Reply* past_atomic(hw::Psn psn) const;
+    /// The same for an atomic, if its result is still known.
+    void replay_atomic(hw::Psn psn);
 
     Progress run(Turn turn);
 
@@ -77,7 +84,7 @@ private:
     Storage storage_;
     u32 head_ = 0;
     u32 tail_ = 0;
-    u32 atomics_ = 0;
+    u64 atomics_ = 0;
     bool put_off_ = false; ///< a read has got an RNR NAK, so the peer needs a duplicate answered
     std::optional<Acknowledgement> acknowledgement_;
 };

@@ -93,8 +93,7 @@ void Responder::receive_duplicate(const Burst& request) {
         break;
     case Operation::compare_swap:
     case Operation::fetch_add:
-        if (const Replies::Reply* result = replies.past_atomic(request.psn))
-            replies.replay(*result);
+        replies.replay_atomic(request.psn);
         break;
     case Operation::flush:
     case Operation::atomic_write:
@@ -206,7 +205,6 @@ Responder::RequestResult<> Responder::execute_fetch(Turn turn, const Burst& requ
 Replies::Reply Responder::read_reply(const Burst& request) const {
     return {.value = request.address,
             .psn = request.psn,
-            .packets = qp_.packets_for(request.total_length),
             .length = request.total_length,
             .key = request.key,
             .msn = msn_,
@@ -225,14 +223,13 @@ Responder::RequestResult<> Responder::execute_read(Turn turn, const Burst& reque
         return fail(RequestError{Nak::access, allowed.error()});
 
     ++msn_;
-    const Replies::Reply reply = read_reply(request);
-    replies.add(reply);
-    expected_ = expected_ + reply.packets;
+    replies.add(read_reply(request));
+    expected_ = expected_ + qp_.packets_for(request.total_length);
     return {};
 }
 
 Replies::Reply Responder::empty_reply(const Burst& request) const {
-    return {.psn = request.psn, .packets = 1, .msn = msn_};
+    return {.psn = request.psn, .msn = msn_};
 }
 
 void Responder::confirm(const Burst& request) {
@@ -301,8 +298,7 @@ Responder::RequestResult<> Responder::execute_atomic(Turn turn, const Burst& req
         static_assert(std::endian::native == std::endian::little);
         stored = __atomic_fetch_add(word, request.operand, __ATOMIC_SEQ_CST);
     }
-    replies.add(
-        {.value = little(stored), .psn = request.psn, .packets = 1, .msn = ++msn_, .atomic = true});
+    replies.add({.value = little(stored), .psn = request.psn, .msn = ++msn_, .atomic = true});
     expected_ = expected_ + 1;
     return {};
 }

@@ -220,7 +220,7 @@ TEST_P(Limits, AnIdleConnectedQpCostsTheFirmwareLittleBeyondItsDepths) {
         return each;
     };
     EXPECT_LT(bytes_each(16, 1), 2048U);
-    EXPECT_LT(bytes_each(128, 16), 5120U);
+    EXPECT_LT(bytes_each(128, 16), 4352U);
 }
 
 } // namespace

@@ -278,6 +278,10 @@ TEST_P(Crowds, EveryCqHearsOfThemAndOnlyOneWithLongMessagesOfBulk) {
     late.run(write(1));
     settle();
     EXPECT_TRUE(advice(early) == bulk && advice(late) == crowded);
+    early.run(write(2));
+    late.run(write(2, region_size));
+    settle();
+    EXPECT_TRUE(advice(early) == crowded && advice(late) == bulk);
     device.set_crowding(none);
     EXPECT_TRUE(advice(early) == none && advice(late) == none);
 }
