@@ -13,9 +13,8 @@ def with_swap(lab):
     """Linux frees a page at once only if its write is synchronous, as to brd. The debug kernel lacks that."""
     has_brd = lab.cluster.options.kernel != "debug"
     module, device = ("brd", "ram0") if has_brd else ("null_blk memory_backed=1", "nullb0")
-    # The device can stay in use for a moment after swapoff.
     return f"""modprobe {module}; mkswap -q /dev/{device} 16384; swapon /dev/{device}
-        trap 'swapoff /dev/{device}; until rmmod {module.split()[0]}; do sleep 0.2; done' EXIT"""
+        trap 'swapoff /dev/{device}; rmmod {module.split()[0]}' EXIT"""
 
 
 def kernel_counts(node):
