@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/signalfd.h>
 
+#include "os/signals.hpp"
 #include "values.hpp"
 
 namespace nohca::adapter {
@@ -22,10 +23,7 @@ u32 threads_by_cores() {
 }
 
 os::Descriptor stop_signals() {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
+    const sigset_t set = os::signal_set({SIGTERM, SIGINT});
     sigprocmask(SIG_BLOCK, &set, nullptr);
     return os::Descriptor(os::check(signalfd(-1, &set, SFD_CLOEXEC), "signalfd"));
 }

@@ -10,6 +10,7 @@
 
 #include "adapter/clock.hpp"
 #include "adapter/os/descriptor.hpp"
+#include "adapter/os/signals.hpp"
 #include "adapter/values.hpp"
 #include "fabric.hpp"
 
@@ -20,9 +21,6 @@ class Waiter {
 public:
     Waiter() {
         std::signal(SIGCHLD, SIG_DFL);
-        sigemptyset(&awaited_);
-        for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
-            sigaddset(&awaited_, number);
         sigprocmask(SIG_BLOCK, &awaited_, &before_);
     }
 
@@ -40,7 +38,8 @@ public:
 
 private:
     u64 start_ = adapter::Clock::read();
-    sigset_t awaited_{};
+    const sigset_t awaited_ =
+        os::signal_set({SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2});
     sigset_t before_{};
 };
 

@@ -12,6 +12,7 @@
 
 #include "adapter/clock.hpp"
 #include "adapter/os/file.hpp"
+#include "adapter/os/signals.hpp"
 #include "adapter/values.hpp"
 #include "adapters.hpp"
 #include "companion.hpp"
@@ -51,11 +52,8 @@ int supervise(const Run& run, u64 timeout, Outcome& outcome) {
     enter_fabric(fabric, run);
     // Only now, or the hub would be adopted too.
     os::check(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
-    sigset_t awaited;
+    const sigset_t awaited = os::signal_set({SIGCHLD, SIGINT, SIGTERM, SIGHUP});
     sigset_t before;
-    sigemptyset(&awaited);
-    for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP})
-        sigaddset(&awaited, number);
     sigprocmask(SIG_BLOCK, &awaited, &before);
 
     const u64 started = adapter::Clock::read();

@@ -5,24 +5,18 @@
 #include <poll.h>
 #include <sys/mman.h>
 
+#include "adapter/os/signals.hpp"
+
 namespace nohca::pci {
 namespace {
 
 /// A keeper waits for 3 s before it answers in the server's place, and a driver for longer.
 constexpr timespec harmless_stop{.tv_sec = 1};
 
-sigset_t set_of(std::initializer_list<int> signals) {
-    sigset_t set;
-    sigemptyset(&set);
-    for (const int signal : signals)
-        sigaddset(&set, signal);
-    return set;
-}
-
 } // namespace
 
 StopsUnheard::StopsUnheard() {
-    const sigset_t both = set_of({SIGCONT, SIGALRM});
+    const sigset_t both = os::signal_set({SIGCONT, SIGALRM});
     pthread_sigmask(SIG_BLOCK, &both, &before_);
 }
 
@@ -34,7 +28,7 @@ StopWatch::StopWatch() {
     os::check(timer_create(CLOCK_BOOTTIME, &event, &timer_), "timer_create");
     const itimerspec schedule{harmless_stop, harmless_stop};
     timer_settime(timer_, 0, &schedule, nullptr);
-    const sigset_t alarm = set_of({SIGALRM});
+    const sigset_t alarm = os::signal_set({SIGALRM});
     pthread_sigmask(SIG_UNBLOCK, &alarm, nullptr);
 }
 

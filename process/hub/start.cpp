@@ -10,6 +10,7 @@
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
+#include "adapter/os/signals.hpp"
 #include "hub.hpp"
 
 namespace nohca::process {
@@ -59,10 +60,7 @@ void detach() {
 
 void serve(Hub& hub) {
     std::signal(SIGPIPE, SIG_IGN);
-    sigset_t endings;
-    sigemptyset(&endings);
-    for (const int ending : {SIGTERM, SIGINT, SIGHUP})
-        sigaddset(&endings, ending);
+    const sigset_t endings = os::signal_set({SIGTERM, SIGINT, SIGHUP});
     sigprocmask(SIG_SETMASK, &endings, nullptr);
     const os::Descriptor signals(os::check(signalfd(-1, &endings, SFD_CLOEXEC), "signalfd"));
     bool ended = false;

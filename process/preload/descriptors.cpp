@@ -106,23 +106,27 @@ private:
 };
 
 struct alignas(u64) Reader {
-    int channel;
     pid_t thread; ///< or 0
+    u32 left_at;  ///< in seconds
 };
 
-/// The thread that has taken the latest event, until it asks for the next.
-std::atomic<Reader> reader_away;
+/// For each event channel, the thread that has taken its latest event, until it asks for the next.
+constinit std::array<std::atomic<Reader>, roles.size()> readers_away{};
+
+u32 seconds_now() {
+    return static_cast<u32>(time(nullptr));
+}
 
 /// rping and its like close their channel and end, while a thread that has just acknowledged an
 /// event is on its way back to it. Ending takes longer here, so that thread would get to fail.
 void await_reader(int channel) {
     for (u32 naps = 0; naps < 100; ++naps, usleep(200)) {
-        const Reader reader = reader_away;
-        if (reader.channel != channel || reader.thread == gettid() ||
+        const Reader reader = readers_away[channel];
+        if (reader.thread == 0 || reader.thread == gettid() || seconds_now() - reader.left_at > 1 ||
             tgkill(getpid(), reader.thread, 0) != 0)
-            return;
+            break;
     }
-    reader_away = Reader{};
+    readers_away[channel] = Reader{};
 }
 
 /// Nothing if the descriptor is no event channel.
@@ -130,15 +134,16 @@ std::optional<ssize_t> write_to_ucma(int original, ConstBytes command) {
     const KeptOpen kept(original);
     const int descriptor = kept.copy_or(original);
     const bool reads =
-        load_from<rdma_ucm_cmd_hdr>(command.data()).cmd == RDMA_USER_CM_CMD_GET_EVENT;
-    if (reads && reader_away.load().channel == original)
-        reader_away = Reader{};
+        load_from<rdma_ucm_cmd_hdr>(command.data()).cmd == RDMA_USER_CM_CMD_GET_EVENT &&
+        static_cast<size_t>(original) < readers_away.size();
+    if (reads)
+        readers_away[original] = Reader{};
     for (;;) {
         const std::optional<int> result = call_ucma(descriptor, command);
         if (!result)
             return descriptor != original ? std::optional(as_system_call(-EACCES)) : std::nullopt;
         if (reads && *result == 0)
-            reader_away = Reader{original, gettid()};
+            readers_away[original] = Reader{gettid(), seconds_now()};
         if (*result != -EAGAIN)
             return *result == 0 ? static_cast<ssize_t>(command.size()) : as_system_call(*result);
         // It also gives EAGAIN for a descriptor that does not block, and may be cancelled.
