@@ -8,6 +8,10 @@ void* nohca_context_state(struct ibv_context* context) {
     return to_context(context)->state;
 }
 
+size_t nohca_qp_ex_size(void) {
+    return nohca_loaded_qp_ex_size();
+}
+
 int nohca_cmd_query_device(struct ibv_context* context, struct ibv_device_attr_ex* attr,
                            struct nohca_ib_query_device_resp* answer) {
     EXTENDED(ib_uverbs_ex_query_device_resp, nohca_ib_query_device_resp) response = {};
@@ -113,7 +117,7 @@ int nohca_cmd_create_qp(struct ibv_context* context, struct ibv_qp_init_attr_ex*
                                             request ? sizeof(command) : sizeof(command.core),
                                             &response, sizeof(response), NULL);
     if (!error && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
-        verbs->comp_mask |= VERBS_QP_EX;
+        *(uint32_t*)((char*)qp + nohca_loaded_qp_ex_size()) |= VERBS_QP_EX; // its comp_mask
     return error;
 }
 

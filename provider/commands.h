@@ -31,6 +31,8 @@ struct nohca_ah {
 };
 
 void* nohca_context_state(struct ibv_context* context);
+/// In the loaded libibverbs. An older one has its private words where the last members are.
+size_t nohca_qp_ex_size(void);
 int nohca_cmd_query_device(struct ibv_context* context, struct ibv_device_attr_ex* attr,
                            struct nohca_ib_query_device_resp* answer);
 void nohca_cmd_wake(struct ibv_context* context, uint32_t wake);

@@ -109,10 +109,10 @@ void Diagnostics::report(hw::Incident refusal, int error) {
 
 void Diagnostics::report(hw::Incident refusal, int error, const ibv_ah_attr& path) {
     const int saved = errno;
-    ibv_gid source{};
-    ibv_query_gid(context_, 1, path.grh.sgid_index, &source);
+    ibv_gid_entry source{};
+    ibv_query_gid_ex(context_, 1, path.grh.sgid_index, &source, 0);
     errno = saved;
-    refusal.own_gid = std::to_array(source.raw);
+    refusal.own_gid = std::to_array(source.gid.raw);
     refusal.peer_gid = std::to_array(path.grh.dgid.raw);
     if (!path.is_global)
         refusal.finding = {Cause::no_grh};

@@ -228,9 +228,11 @@ void Qp::enable_batches(bool checked) {
     ex.wr_local_inv = wr_invalidate<Op::local_invalidate>;
     ex.wr_atomic_cmp_swp = wr_atomic_cmp_swp;
     ex.wr_atomic_fetch_add = wr_atomic_fetch_add;
-    ex.wr_atomic_write = wr_atomic_write;
+    if (nohca_qp_ex_size() > offsetof(ibv_qp_ex, wr_atomic_write))
+        ex.wr_atomic_write = wr_atomic_write;
 #ifdef HAVE_FLUSH
-    ex.wr_flush = wr_flush;
+    if (nohca_qp_ex_size() > offsetof(ibv_qp_ex, wr_flush))
+        ex.wr_flush = wr_flush;
 #endif
     ex.wr_bind_mw = wr_bind_mw;
     ex.wr_send_tso = wr_send_tso;

@@ -70,10 +70,11 @@ u64 send_ops_of(hw::QpType type) {
     u64 ops = 0;
     for (u8 opcode = 0; opcode <= raw(hw::SendOpcode::send_invalidate); ++opcode)
         ops |= u64{serves(hw::SendOpcode{opcode})} << opcode;
-    if (serves(hw::SendOpcode::atomic_write))
+    if (serves(hw::SendOpcode::atomic_write) &&
+        nohca_qp_ex_size() > offsetof(ibv_qp_ex, wr_atomic_write))
         ops |= IBV_QP_EX_WITH_ATOMIC_WRITE;
 #ifdef HAVE_FLUSH
-    if (serves(hw::SendOpcode::flush))
+    if (serves(hw::SendOpcode::flush) && nohca_qp_ex_size() > offsetof(ibv_qp_ex, wr_flush))
         ops |= IBV_QP_EX_WITH_FLUSH;
 #endif
     if (serves(hw::SendOpcode::segment))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// rdma-core's private headers, which are not C++, for the provider's two C files.
+// rdma-core's private headers, which are not C++, for the provider's C files.
 #pragma once
 
 #include <config.h>
@@ -14,22 +14,10 @@
 #pragma clang diagnostic ignored "-Wgnu-variable-sized-type-not-at-end"
 #endif
 
-// The calls are written for the newest rdma-core. Older ones lack an argument, which is null here.
-#ifndef HAVE_CONTEXT_FDS
-#define ibv_cmd_get_context(context, command, size, fds, ...)                                      \
-    ibv_cmd_get_context(context, command, size, __VA_ARGS__)
-#endif
-#ifndef HAVE_CQ_PROVIDER_ATTR
-#define ibv_cmd_create_cq_ex(context, attr, provider_attr, ...)                                    \
-    ibv_cmd_create_cq_ex(context, attr, __VA_ARGS__)
-#endif
-#ifndef HAVE_QP_DRIVER_ATTRS
-#define ibv_cmd_create_qp_ex2(context, qp, attr, command, size, response, response_size, driver)   \
-    ibv_cmd_create_qp_ex2(context, qp, attr, command, size, response, response_size)
-#endif
-#ifndef HAVE_DMABUF_DRIVER_ATTRS
-#define ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, driver)                    \
-    ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr)
+#ifdef NOHCA_ANY_RELEASE
+#include "any_release.h"
+#else
+#include "own_release.h"
 #endif
 
 /// A core command or response with the driver's part right behind it, as the kernel expects. Some
@@ -48,10 +36,16 @@ static_assert(sizeof(struct verbs_cq) == sizeof(struct ibv_cq_ex), "verbs_cq has
 #define NOHCA_PROVIDER_NAME "nohca"
 
 struct nohca_context {
+    void* growth[8]; ///< a later release's verbs_context has more members at its front
     struct verbs_context verbs;
     void* state;
 };
 
 static inline struct nohca_context* to_context(struct ibv_context* context) {
     return container_of(context, struct nohca_context, verbs.context);
+}
+
+/// The verbs_context as the loaded libibverbs has it. Only that may look into it.
+static inline struct verbs_context* as_loaded(struct nohca_context* context) {
+    return (void*)((char*)&context->verbs - nohca_context_growth());
 }

@@ -307,7 +307,7 @@ static int destroy_flow(struct ibv_flow* flow) {
 static void free_context(struct ibv_context* ibv_context) {
     struct nohca_context* context = to_context(ibv_context);
     nohca_close_context(ibv_context);
-    verbs_uninit_context(&context->verbs);
+    verbs_uninit_context(as_loaded(context));
     free(context);
 }
 
@@ -398,25 +398,31 @@ static struct verbs_context* finish_context(struct nohca_context* context, int e
         error = context->state ? 0 : errno;
     }
     if (error)
-        verbs_uninit_context(&context->verbs);
+        verbs_uninit_context(as_loaded(context));
     else
-        verbs_set_ops(&context->verbs, &context_ops);
+        nohca_set_ops(as_loaded(context), &context_ops);
     if (!error && nohca_check_is_on())
-        verbs_set_ops(&context->verbs, &checked_ops);
-    return made_or_freed(context, error);
+        nohca_set_ops(as_loaded(context), &checked_ops);
+    return made_or_freed(context, error) ? as_loaded(context) : NULL;
+}
+
+static struct nohca_context* new_context(struct ibv_device* device, int command_fd) {
+    const uintptr_t offset = offsetof(struct nohca_context, verbs) - nohca_context_growth();
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): libibverbs takes the offset as a pointer
+    return _verbs_init_and_alloc_context(device, command_fd, sizeof(struct nohca_context),
+                                         (void*)offset, NOHCA_DRIVER_ID);
 }
 
 static struct verbs_context* alloc_context(struct ibv_device* device, int command_fd,
                                            void* private_data) {
     struct ibv_get_context command = {};
     EXTENDED(ib_uverbs_get_context_resp, nohca_ib_alloc_ucontext_resp) response = {};
-    struct nohca_context* context =
-        verbs_init_and_alloc_context(device, command_fd, context, verbs, NOHCA_DRIVER_ID);
+    struct nohca_context* context = new_context(device, command_fd);
     (void)private_data;
     if (!context)
         return NULL;
 
-    const int error = ibv_cmd_get_context(&context->verbs, &command, sizeof(command), NULL,
+    const int error = ibv_cmd_get_context(as_loaded(context), &command, sizeof(command), NULL,
                                           &response.core, sizeof(response));
     return finish_context(context, error, &response.driver);
 }
@@ -424,8 +430,7 @@ static struct verbs_context* alloc_context(struct ibv_device* device, int comman
 static struct verbs_context* import_context(struct ibv_device* device, int command_fd) {
     struct nohca_ib_alloc_ucontext_resp answer = {};
     DECLARE_COMMAND_BUFFER(ours, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 1);
-    struct nohca_context* context =
-        verbs_init_and_alloc_context(device, command_fd, context, verbs, NOHCA_DRIVER_ID);
+    struct nohca_context* context = new_context(device, command_fd);
     if (!context)
         return NULL;
 
@@ -450,7 +455,8 @@ static const struct verbs_match_ent matches[] = {
     {},
 };
 
-static const struct verbs_device_ops device_ops = {
+/// A program that links statically names this, to get the provider.
+const struct verbs_device_ops verbs_provider_nohca = {
     .name = NOHCA_PROVIDER_NAME,
     .match_min_abi_version = NOHCA_ABI_VERSION,
     .match_max_abi_version = NOHCA_ABI_VERSION,
@@ -461,4 +467,6 @@ static const struct verbs_device_ops device_ops = {
     .import_context = import_context,
 };
 
-PROVIDER_DRIVER(nohca, device_ops)
+__attribute__((constructor)) static void register_provider(void) {
+    nohca_register_driver(&verbs_provider_nohca);
+}

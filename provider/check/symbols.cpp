@@ -91,6 +91,9 @@ Symbols::Call& Symbols::call_before(const void* return_address) {
     Dl_info info{};
     link_map* module = nullptr;
     dladdr(reinterpret_cast<const void*>(&program_path), &own);
+    // Linked statically, the provider shares its module with the program, whose frames must show.
+    if (!own.dli_fname || !std::strstr(own.dli_fname, "/libnohca"))
+        own.dli_fbase = &own;
     if (dladdr1(address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0) {
         call->frames[0] = {"", "", "", static_cast<size_t>(key_of(address))};
         call->has_debug_info = true;
