@@ -17,5 +17,5 @@ endif()
 target_compile_definitions(nohca PRIVATE NOHCA_VERSION="${PROJECT_VERSION}"
   NOHCA_RUN_LIBRARIES="${run_libraries}" NOHCA_RUN_LIBRARY="libnohca-run.so")
 target_link_libraries(nohca PRIVATE
-  hub adapter CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ibverbs)
+  hub adapter CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 install(TARGETS nohca)

@@ -30,10 +30,11 @@ fs::path library_folder(const fs::path& program) {
     if (std::none_of(fs::directory_iterator(folder), fs::directory_iterator(), is_provider))
         throw std::runtime_error("nohca's provider is missing from " + folder.string() +
                                  "; on Debian, install libnohca1");
-    if (folder.string().find_first_of(" :;") != std::string::npos)
-        throw std::runtime_error(fmt::format("LD_PRELOAD cannot name a file in {}, because of a "
-                                             "space, a colon or a semicolon; move nohca elsewhere",
-                                             folder.string()));
+    if (folder.string().find_first_of(":;") != std::string::npos)
+        throw std::runtime_error(
+            fmt::format("the dynamic linker cannot be told of {}, because of a "
+                        "colon or a semicolon; move nohca elsewhere",
+                        folder.string()));
     return folder;
 }
 
@@ -55,7 +56,11 @@ void prepare_environment(const fs::path& program, const std::string& fabric,
     if (topology.count != 0 || fabric != current_fabric())
         setenv(process::devices_variable, topology_text(topology).c_str(), 1);
     const fs::path libraries = library_folder(program);
-    add_to("LD_PRELOAD", libraries / NOHCA_RUN_LIBRARY);
+    // A space would end a name in LD_PRELOAD.
+    const bool has_space = libraries.string().contains(' ');
+    if (has_space)
+        add_to("LD_LIBRARY_PATH", libraries);
+    add_to("LD_PRELOAD", has_space ? NOHCA_RUN_LIBRARY : libraries / NOHCA_RUN_LIBRARY);
     // libibverbs adds the suffix of its private ABI.
     add_to("RDMAV_DRIVERS", libraries / "libnohca");
     // See the library's __asan_default_options.

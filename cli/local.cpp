@@ -30,11 +30,19 @@ const char* provider_in_memory() {
 }
 
 template <class Function>
-Function* find(void* provider, const char* name) {
-    void* found = dlsym(provider, name);
+Function* find(void* library, const char* name) {
+    void* found = dlsym(library, name);
     if (!found)
         throw std::runtime_error(dlerror());
     return reinterpret_cast<Function*>(found);
+}
+
+#define NOHCA_VERB(name) find<decltype(name)>(libibverbs(), #name)
+
+DeviceList list_devices(int* count) {
+    if (!libibverbs())
+        return {nullptr, nullptr};
+    return {NOHCA_VERB(ibv_get_device_list)(count), NOHCA_VERB(ibv_free_device_list)};
 }
 
 bool means_death(int error) {
@@ -42,14 +50,15 @@ bool means_death(int error) {
 }
 
 Adapter open(ibv_device* device, decltype(nohcadv_diagnose)* diagnose) {
-    Adapter adapter{.name = ibv_get_device_name(device), .state = Adapter::State::failed};
-    ibv_context* opened = ibv_open_device(device);
+    Adapter adapter{.name = NOHCA_VERB(ibv_get_device_name)(device),
+                    .state = Adapter::State::failed};
+    ibv_context* opened = NOHCA_VERB(ibv_open_device)(device);
     if (!opened && means_death(errno))
         return adapter;
     if (!opened)
         throw std::system_error(errno, std::generic_category(), "cannot open " + adapter.name);
 
-    const std::shared_ptr<ibv_context> context(opened, ibv_close_device);
+    const std::shared_ptr<ibv_context> context(opened, NOHCA_VERB(ibv_close_device));
     const auto call = [context, diagnose](hw::Opcode opcode, ConstBytes command, Bytes reply) {
         return diagnose(context.get(), raw(opcode), command.data(), command.size(), reply.data(),
                         reply.size());
@@ -64,15 +73,20 @@ Adapter open(ibv_device* device, decltype(nohcadv_diagnose)* diagnose) {
 
 } // namespace
 
+void* libibverbs() {
+    static void* const library = dlopen("libibverbs.so.1", RTLD_NOW);
+    return library;
+}
+
 std::optional<std::string> loaded_provider() {
-    const DeviceList list(ibv_get_device_list(nullptr), ibv_free_device_list);
+    const DeviceList list = list_devices(nullptr);
     const char* path = provider_in_memory();
     return path ? std::optional(path) : std::nullopt;
 }
 
 std::vector<Adapter> local_devices() {
     int count = 0;
-    const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
+    const DeviceList list = list_devices(&count);
     std::vector<Adapter> found;
     if (const char* path = provider_in_memory()) {
         void* provider = dlopen(path, RTLD_NOW | RTLD_NOLOAD);

@@ -6,6 +6,9 @@
 
 namespace nohca::cli {
 
+/// Its handle, or null: the rest of this program also runs on machines without it.
+void* libibverbs();
+
 /// The file that libibverbs has loaded. It loads none while the machine has no RDMA device.
 std::optional<std::string> loaded_provider();
 

@@ -32,13 +32,15 @@ std::optional<std::string> listed_name() {
 
 /// For any private ABI, from where libibverbs would look.
 std::vector<std::string> provider_files() {
+    if (!libibverbs())
+        return {};
     if (const auto loaded = loaded_provider())
         return {*loaded};
     if (const auto name = listed_name(); name && name->starts_with('/'))
         return os::matching(*name + "-rdmav*.so");
-    Dl_info libibverbs{};
-    dladdr(dlsym(RTLD_NEXT, "ibv_get_device_list"), &libibverbs);
-    return os::matching(std::filesystem::path(libibverbs.dli_fname).parent_path() /
+    Dl_info library{};
+    dladdr(dlsym(libibverbs(), "ibv_get_device_list"), &library);
+    return os::matching(std::filesystem::path(library.dli_fname).parent_path() /
                         "libibverbs/libnohca-rdmav*.so");
 }
 
@@ -50,12 +52,15 @@ std::string private_abi(const std::string& file) {
 
 /// A provider registers through a function that has the same number in its name.
 bool fits_libibverbs(const std::string& file) {
-    return dlsym(RTLD_DEFAULT, ("verbs_register_driver_" + private_abi(file)).c_str()) != nullptr;
+    return dlsym(libibverbs(), ("verbs_register_driver_" + private_abi(file)).c_str()) != nullptr;
 }
 
 } // namespace
 
 Findings check_provider() {
+    if (!libibverbs())
+        return {
+            problem("libibverbs is not installed", "install it; on Debian, that is libibverbs1")};
     if (const auto loaded = loaded_provider())
         return {ok("libibverbs loads " + *loaded)};
     const std::vector<std::string> files = provider_files();

@@ -21,6 +21,7 @@
 
 #include "next.hpp"
 #include "process/verbs/entry.hpp"
+#include "provider_check.hpp"
 
 namespace nohca::process {
 namespace {
@@ -325,6 +326,8 @@ NOHCA_REPLACE(ssize_t, write, int descriptor, const void* bytes, size_t length) 
 
 NOHCA_REPLACE(int, socket, int family, int type, int protocol) {
     const bool is_of_rdma = family == AF_NETLINK && protocol == NETLINK_RDMA && fabric_directory();
+    if (is_of_rdma)
+        check_for_provider();
     // Where this fails, libibverbs and librdmacm look for devices in sysfs.
     const int made = NOHCA_NEXT(socket, int(int, int, int))(
         family, type, is_of_rdma ? NETLINK_USERSOCK : protocol);

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Finding the private ABI of the program's libibverbs, and the provider for it.
+#include "provider_check.hpp"
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
+
+namespace nohca::process {
+namespace {
+
+const char* loaded_libibverbs() {
+    const char* path = nullptr;
+    dl_iterate_phdr(
+        [](dl_phdr_info* library, size_t, void* found) {
+            if (!std::strstr(library->dlpi_name, "/libibverbs.so"))
+                return 0;
+            *static_cast<const char**>(found) = library->dlpi_name;
+            return 1;
+        },
+        static_cast<void*>(&path));
+    return path;
+}
+
+/// Providers register through a function with the number in its name. 0 if there is none.
+unsigned private_abi_of(const char* path) {
+    constexpr unsigned first = 17;
+    constexpr unsigned last = 199;
+    void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        return 0;
+    unsigned abi = first;
+    for (std::array<char, 32> name{}; abi <= last; ++abi) {
+        std::snprintf(name.data(), name.size(), "verbs_register_driver_%u", abi);
+        if (dlsym(library, name.data()))
+            break;
+    }
+    dlclose(library);
+    return abi <= last ? abi : 0;
+}
+
+} // namespace
+
+void check_for_provider() {
+    static constinit std::atomic<bool> checked = false;
+    const char* library = checked ? nullptr : loaded_libibverbs();
+    Dl_info own{};
+    if (!library || checked.exchange(true) || !dladdr(&checked, &own))
+        return;
+    const unsigned abi = private_abi_of(library);
+    const int folder = static_cast<int>(basename(own.dli_fname) - own.dli_fname);
+    std::array<char, PATH_MAX> path{};
+    std::snprintf(path.data(), path.size(), "%.*slibnohca-rdmav%u.so", folder, own.dli_fname, abi);
+    if (access(path.data(), F_OK) == 0)
+        return;
+    std::fprintf(
+        stderr,
+        "nohca: this nohca has no provider for %s, whose private ABI is %u. The archive "
+        "of `make dist` serves rdma-core 39 to 65; for a later one, build nohca against it\n",
+        realpath(library, path.data()) ? path.data() : library, abi);
+}
+
+} // namespace nohca::process
