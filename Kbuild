@@ -12,13 +12,14 @@ nohca-y := nohca-core.o $(nohca-linux)
 
 board := drivers/infiniband/sw/nohca
 
-soft-linux := $(addprefix $(board)/linux/, addresses.o bus.o link.o listeners.o multicast.o receive.o \
-	services.o thread.o transmit.o wire.o)
+soft-linux := $(addprefix $(board)/linux/, addresses.o bus.o copy.o link.o listeners.o multicast.o \
+	receive.o services.o thread.o transmit.o wire.o)
 
 # The kernel board uses kernel addresses for DMA, and a UDP tunnel socket.
 ifneq ($(and $(CONFIG_INFINIBAND_VIRT_DMA),$(CONFIG_NET_UDP_TUNNEL)),)
 obj-m += nohca_soft.o
 nohca_soft-y := nohca-firmware.o $(soft-linux)
+LDFLAGS_nohca_soft.o := --wrap=memmove
 endif
 
 # The KUnit suites run the same object of the core, against a scripted adapter.
@@ -27,6 +28,11 @@ nohca_kunit-y := nohca-core.o $(addprefix kunit/, events_test.o keys_test.o mail
 	queues_test.o rig.o script.o linux/kernel.o linux/suites.o)
 
 ccflags-y += -I$(src)/include -I$(src)/include/uapi -I$(src) -I$(obj)
+
+# Linux 5.15 is still written in C89.
+ifneq ($(filter -std=gnu89,$(KBUILD_CFLAGS)),)
+ccflags-y += -std=gnu11 -Wno-declaration-after-statement
+endif
 
 CFLAGS_$(driver)/linux/trace.o := -I$(src)/$(driver)/linux
 
@@ -39,7 +45,7 @@ endif
 # leaves out the kernel's headers, which are not C++, and the options that only C knows.
 c-only-flags := -nostdinc -I% -include %.h -std=% -fms-extensions -Wno-pointer-sign \
 	-W%strict-prototypes -Wmissing-prototypes -Werror=implicit-% -Wold-style-definition \
-	-Werror=incompatible-pointer-types -Werror=designated-init -Wdeclaration-after-statement \
+	-Werror=incompatible-pointer-types -Werror=designated-init -W%declaration-after-statement \
 	-W%override-init
 
 # The objtool of Linux 6.1 refuses the cold part of a function whose name is over 128 characters.
@@ -53,8 +59,13 @@ cxx_flags = $(filter-out $(c-only-flags),$(c_flags)) -I$(src)/include -I$(src) -
 	-ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-gnu-unique -g0 \
 	$(no-cold-parts) $(inline-atomics)
 
+# C++23 needs gcc 12. Ubuntu 22.04 builds its Linux 5.15 with gcc 11, and has g++-12 beside it.
+cxx := $(if $(filter 1 2 3 4 5 6 7 8 9 10 11,$(shell $(CC) -dumpversion | cut -d. -f1)),$(CROSS_COMPILE)g++-12,$(CC))
+
+# Before Linux 5.16, objtool's command lacks the semicolon.
 quiet_cmd_cxx_o_cpp = CXX $(quiet_modtag) $@
-      cmd_cxx_o_cpp = $(CC) -x c++ $(cxx_flags) -c -o $@ $< $(cmd_objtool)
+      cmd_cxx_o_cpp = $(cxx) -x c++ $(cxx_flags) -c -o $@ $< \
+	$(if $(strip $(cmd_objtool)),; $(filter-out ;,$(cmd_objtool)))
 
 $(obj)/%.o: $(src)/%.cpp FORCE
 	$(call if_changed_dep,cxx_o_cpp)
@@ -81,7 +92,7 @@ targets += $(units:=.cpp)
 ldflags-y += --force-group-allocation
 
 quiet_cmd_check = CHECK   $@
-      cmd_check = $(CONFIG_SHELL) $< $(objtree) $(CC); touch $@
+      cmd_check = $(CONFIG_SHELL) $< $(objtree) $(cxx); touch $@
 
 # Before anything is compiled, so that an unfit kernel or compiler gets one message and no other.
 $(obj)/nohca-checked: $(src)/scripts/check-kernel.sh FORCE

@@ -38,6 +38,6 @@ fi
 
 if [ $# -gt 0 ] && ! echo '#include <expected>' | "$@" -x c++ -std=gnu++23 -E - >/dev/null 2>&1; then
 	major=$("$@" -dumpversion 2>/dev/null | cut -d. -f1)
-	[ "${major:-12}" -ge 12 ] || refuse "$* is gcc $major, and C++23 needs 12 or later: use a newer kernel and compiler"
+	case $* in *g++-12) major=12 ;; esac
 	refuse "$* cannot compile C++: install g++${major:+-$major}"
 fi

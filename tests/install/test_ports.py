@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Builds for what the lab does not run: arm64, and the newest rdma-core."""
+"""Builds for what the lab does not run: the nearest to Ubuntu's kernels and compilers, and the newest rdma-core."""
 
+import re
 import subprocess
 
+import pytest
 from manual import shown
 from nohca_lab import kernels
 from nohca_lab.cache import CHECKOUT
@@ -31,6 +33,43 @@ def test_modules_cross_compile_for_arm64(handover):
         readelf -h nohca.ko nohca_soft.ko
     """, handover)
     assert output.count("AArch64") == 2 and "warning:" not in output.lower(), output
+
+
+# Ubuntu 22.04 builds its kernels with gcc 11 and 12, and 24.04 with 13. Each option needs a later gcc.
+@pytest.mark.parametrize("kernel, gcc, option", [("6.1", 11, "CONFIG_INIT_STACK_ALL_ZERO"),
+                                                 ("6.12", 13, "CONFIG_CC_HAS_MIN_FUNCTION_ALIGNMENT")])
+def test_modules_build_with_ubuntus_compilers(handover, kernel, gcc, option):
+    output = in_scratch_root(f"""
+        apt-get update -qq
+        apt-get install -qq --no-install-recommends gcc-{gcc} g++-{max(gcc, 12)} >/dev/null
+        make -j$(nproc) KDIR={kernels.find(kernel).headers} CC=gcc-{gcc} {option}=
+        readelf -p .comment nohca.ko nohca_soft.ko
+    """, handover)
+    assert {*re.findall(r"GCC: .* (\d+)\.\d+\.\d+$", output, re.MULTILINE)} == {str(gcc), str(max(gcc, 12))}
+    assert re.findall(r"warning: (?!the compiler differs).*", output) == []
+
+
+# What Linux gained between 5.10 and 5.15: ports as u32, QPs that ib_core allocates, and the like.
+IN_5_15 = """create_user_ah create_qp ib_qp reg_user_mr_dmabuf rereg_user_mr query_port get_port_immutable
+    get_link_layer query_pkey device_group alloc_hw_port_stats get_hw_stats process_mad ethtool_sprintf""".split()
+
+
+def test_all_that_linux_5_10_lacks_is_in_5_15(handover):
+    """Debian has no 5.15. So against 5.10, each line that fails must be one that 5.15 is known to take."""
+    output = in_scratch_root("""
+        sed -n 's/^deb \\(.*\\) trixie main/deb \\1 bullseye main/p' /etc/apt/sources.list >old.list
+        mv old.list /etc/apt/sources.list.d
+        apt-get update -qq
+        apt-get install -qq --no-install-recommends gcc-11 >/dev/null
+        headers=$(apt-cache search -n '^linux-headers-5.10.0-[0-9]+-amd64' | sort -V | tail -n 1 | cut -d' ' -f1)
+        apt-get download -qq $headers ${headers%amd64}common linux-kbuild-5.10
+        for package in *.deb; do dpkg-deb --fsys-tarfile $package | tar -xC / --keep-directory-symlink; done
+        make -k -j$(nproc) KDIR=/usr/src/$headers CC=gcc-11 KCFLAGS=-ftrack-macro-expansion=0 || true
+        ls nohca-core.o nohca-firmware.o drivers/infiniband/sw/nohca/linux/transmit.o
+    """, handover)
+    lines = re.findall(r": (?:fatal error|error|warning): .*\n +\d+ \| (.*)", output)
+    assert lines and [line for line in lines if not {*re.findall(r"\w+", line)} & {*IN_5_15}] == []
+    assert "objtool" not in output
 
 
 def test_provider_works_with_the_newest_rdma_core(handover):

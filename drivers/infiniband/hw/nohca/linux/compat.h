@@ -4,6 +4,7 @@
 #define NOHCA_COMPAT_H
 
 #include <linux/mm.h>
+#include <linux/netdevice.h>
 #include <linux/pci.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
@@ -68,6 +69,52 @@
 #define NOHCA_UNKNOWN_CAPS 0ULL
 #else
 #define NOHCA_UNKNOWN_CAPS GENMASK_ULL(40, 38) /* flush and atomic write */
+#endif
+
+/* The rest is for Linux 5.15. */
+
+#ifndef NOHCA_HAVE_NAPI_DEFAULT_WEIGHT
+#define netif_napi_add(netdev, napi, poll) netif_napi_add(netdev, napi, poll, NAPI_POLL_WEIGHT)
+#endif
+
+#ifndef NOHCA_HAVE_TSO_MAX_SIZE
+#define tso_max_size gso_max_size
+#define netif_set_tso_max_size netif_set_gso_max_size
+#endif
+
+#ifndef NOHCA_HAVE_KERNEL_CAP_FLAGS
+#define kernel_cap_flags device_cap_flags
+#define IBK_ALLOW_USER_UNREG IB_DEVICE_ALLOW_USER_UNREG
+#define IBK_BLOCK_MULTICAST_LOOPBACK IB_DEVICE_BLOCK_MULTICAST_LOOPBACK
+#define IBK_ON_DEMAND_PAGING IB_DEVICE_ON_DEMAND_PAGING
+#endif
+
+#ifndef NOHCA_HAVE_CORE_STATS
+#define dev_core_stats_rx_dropped_inc(netdev) atomic_long_inc(&(netdev)->rx_dropped)
+#endif
+
+#ifdef NOHCA_HAVE_KERNEL_RINGPARAM
+#define NOHCA_RINGPARAM_TAIL                                                    \
+	struct ethtool_ringparam *rings, struct kernel_ethtool_ringparam *more, \
+		struct netlink_ext_ack *ack
+#else
+#define NOHCA_RINGPARAM_TAIL struct ethtool_ringparam *rings
+#endif
+
+#ifdef NOHCA_HAVE_STAT_DESC
+#define nohca_stat_desc struct rdma_stat_desc
+#define nohca_stat_name(desc) ((desc).name)
+#else
+#define nohca_stat_desc const char *
+#define nohca_stat_name(desc) (desc)
+#endif
+
+#ifndef DEFINE_SIMPLE_DEV_PM_OPS
+#define DEFINE_SIMPLE_DEV_PM_OPS(name, on_suspend, on_resume) \
+	SIMPLE_DEV_PM_OPS(name, on_suspend, on_resume)
+#endif
+#ifndef pm_sleep_ptr
+#define pm_sleep_ptr(ops) (ops)
 #endif
 
 #endif /* NOHCA_COMPAT_H */

@@ -45,8 +45,7 @@ static void nohca_get_channels(struct net_device *netdev, struct ethtool_channel
 	channels->combined_count = net->queue_count;
 }
 
-static void nohca_get_ringparam(struct net_device *netdev, struct ethtool_ringparam *rings,
-				struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *ack)
+static void nohca_get_ringparam(struct net_device *netdev, NOHCA_RINGPARAM_TAIL)
 {
 	rings->rx_max_pending = NOHCA_RECEIVE_SLOTS;
 	rings->rx_pending = NOHCA_RECEIVE_SLOTS;

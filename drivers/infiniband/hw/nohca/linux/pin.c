@@ -12,7 +12,7 @@ struct nohca_pinned {
 	struct ib_umem *umem;
 	/* In its place, for a bus whose DMA addresses are the kernel's: nothing can attach. */
 	struct dma_buf *buffer;
-	struct iosys_map map;
+	void *mapped;
 	u64 offset, length;
 };
 
@@ -26,11 +26,24 @@ static bool is_over_memlock(long err, u64 address, u64 length)
 	       !ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK);
 }
 
+#ifdef NOHCA_HAVE_PINNED_DMABUF
+static void unmap_dmabuf(struct dma_buf *buffer, void *mapped)
+{
+	struct iosys_map map = IOSYS_MAP_INIT_VADDR(mapped);
+
+	dma_buf_vunmap_unlocked(buffer, &map);
+}
+#else
+static void unmap_dmabuf(struct dma_buf *buffer, void *mapped)
+{
+}
+#endif
+
 static void release(struct nohca_pinned *pinned)
 {
 	ib_umem_release(pinned->umem);
 	if (pinned->buffer) {
-		dma_buf_vunmap_unlocked(pinned->buffer, &pinned->map);
+		unmap_dmabuf(pinned->buffer, pinned->mapped);
 		dma_buf_put(pinned->buffer);
 	}
 }
@@ -57,25 +70,29 @@ int nohca_pin(struct nohca_host *dev, u64 address, u64 length, bool writable,
 	return keep(&made, pinned);
 }
 
+#ifdef NOHCA_HAVE_PINNED_DMABUF
 static int map_dmabuf(int fd, struct nohca_pinned *made)
 {
 	struct dma_buf *buffer = dma_buf_get(fd);
+	struct iosys_map map;
 	int err = -EINVAL;
 
 	if (IS_ERR(buffer))
 		return PTR_ERR(buffer);
 	if (made->length && made->offset < buffer->size &&
 	    made->length <= buffer->size - made->offset)
-		err = dma_buf_vmap_unlocked(buffer, &made->map);
+		err = dma_buf_vmap_unlocked(buffer, &map);
+	if (!err && map.is_iomem) {
+		dma_buf_vunmap_unlocked(buffer, &map);
+		err = -EOPNOTSUPP;
+	}
 	if (err) {
 		dma_buf_put(buffer);
 		return err;
 	}
 	made->buffer = buffer;
-	if (!made->map.is_iomem)
-		return 0;
-	release(made);
-	return -EOPNOTSUPP;
+	made->mapped = map.vaddr;
+	return 0;
 }
 
 int nohca_pin_dmabuf(struct nohca_host *dev, int fd, u64 offset, u64 length, bool writable,
@@ -95,6 +112,13 @@ int nohca_pin_dmabuf(struct nohca_host *dev, int fd, u64 offset, u64 length, boo
 	made.umem = &attached->umem;
 	return keep(&made, pinned);
 }
+#else
+int nohca_pin_dmabuf(struct nohca_host *dev, int fd, u64 offset, u64 length, bool writable,
+		     struct nohca_pinned **pinned)
+{
+	return -EOPNOTSUPP;
+}
+#endif
 
 void nohca_unpin(struct nohca_pinned *pinned)
 {
@@ -104,7 +128,7 @@ void nohca_unpin(struct nohca_pinned *pinned)
 
 static int list_mapped(const struct nohca_pinned *pinned, struct nohca_core_pages *pages)
 {
-	uintptr_t start = (uintptr_t)pinned->map.vaddr + pinned->offset, page;
+	uintptr_t start = (uintptr_t)pinned->mapped + pinned->offset, page;
 	int err =
 		nohca_core_pages_reserve(pages, pinned->length, offset_in_page(start), PAGE_SHIFT);
 

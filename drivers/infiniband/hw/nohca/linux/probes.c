@@ -52,3 +52,26 @@ static_assert(sizeof(struct ethtool_rxfh_param));
 
 #line 1 "NOHCA_HAVE_RX_RING_COUNT"
 static_assert(sizeof_field(const struct ethtool_ops, get_rx_ring_count));
+
+#line 1 "NOHCA_HAVE_NAPI_DEFAULT_WEIGHT"
+static_assert(__same_type(netif_napi_add, void(struct net_device *, struct napi_struct *,
+					       int (*)(struct napi_struct *, int))));
+
+#line 1 "NOHCA_HAVE_TSO_MAX_SIZE"
+static_assert(sizeof_field(struct net_device, tso_max_size));
+
+#line 1 "NOHCA_HAVE_KERNEL_CAP_FLAGS"
+static_assert(sizeof_field(struct ib_device_attr, kernel_cap_flags));
+
+#line 1 "NOHCA_HAVE_CORE_STATS"
+static_assert(__same_type(dev_core_stats_rx_dropped_inc, dev_core_stats_rx_dropped_inc));
+
+#line 1 "NOHCA_HAVE_KERNEL_RINGPARAM"
+static_assert(sizeof(struct kernel_ethtool_ringparam));
+
+#line 1 "NOHCA_HAVE_STAT_DESC"
+static_assert(sizeof(struct rdma_stat_desc));
+
+#line 1 "NOHCA_HAVE_PINNED_DMABUF"
+static_assert(__same_type(ib_umem_dmabuf_get_pinned, ib_umem_dmabuf_get_pinned) &&
+	      __same_type(dma_buf_vmap, int(struct dma_buf *, struct iosys_map *)));

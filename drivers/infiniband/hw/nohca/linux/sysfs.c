@@ -24,7 +24,7 @@ static DEVICE_ATTR_RO(board_id);
 static struct attribute *names[] = { &dev_attr_hca_type.attr, &dev_attr_board_id.attr, NULL };
 static const struct attribute_group name_group = { .attrs = names };
 
-static struct rdma_stat_desc counters[MAX_COUNTERS];
+static nohca_stat_desc counters[MAX_COUNTERS];
 
 static struct rdma_hw_stats *nohca_alloc_port_stats(struct ib_device *ibdev, u32 port)
 {
@@ -33,7 +33,7 @@ static struct rdma_hw_stats *nohca_alloc_port_stats(struct ib_device *ibdev, u32
 	if (WARN_ON(count > MAX_COUNTERS))
 		return NULL;
 	for (i = 0; i < count; i++)
-		counters[i].name = nohca_core_counter_name(i);
+		nohca_stat_name(counters[i]) = nohca_core_counter_name(i);
 	return rdma_alloc_hw_stats_struct(counters, count, RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 

@@ -33,9 +33,6 @@ static int nohca_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 		.vendor_id = NOHCA_PCI_VENDOR,
 		.vendor_part_id = NOHCA_PCI_DEVICE,
 		.device_cap_flags = caps->flags & ~NOHCA_UNKNOWN_CAPS,
-		.kernel_cap_flags = IBK_BLOCK_MULTICAST_LOOPBACK |
-				    (caps->odp_general ? IBK_ON_DEMAND_PAGING : 0) |
-				    (dev->bus->user_may_remove ? IBK_ALLOW_USER_UNREG : 0),
 		.atomic_cap = IB_ATOMIC_HCA,
 		.max_mr_size = caps->max_region_size,
 		.page_size_cap = caps->page_sizes,
@@ -83,6 +80,9 @@ static int nohca_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 			     .max_ops = caps->max_work_depth,
 			     .max_sge = caps->max_tag_sges },
 	};
+	attr->kernel_cap_flags |= IBK_BLOCK_MULTICAST_LOOPBACK |
+				  (caps->odp_general ? IBK_ON_DEMAND_PAGING : 0) |
+				  (dev->bus->user_may_remove ? IBK_ALLOW_USER_UNREG : 0);
 
 	if (udata && udata->outlen)
 		response.clock = nohca_sync_clock(dev);

@@ -173,6 +173,7 @@ static int __init nohca_soft_init(void)
 {
 	int err;
 
+	nohca_copy_init();
 	nohca_removals = alloc_workqueue("nohca_removals", WQ_UNBOUND, 0);
 	if (!nohca_removals)
 		return -ENOMEM;

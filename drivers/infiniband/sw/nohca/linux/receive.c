@@ -8,6 +8,8 @@
 #include <net/route.h>
 #include <net/udp.h>
 
+#include <drivers/infiniband/hw/nohca/linux/compat.h>
+
 #include "soft.h"
 
 /* From the UDP header to the word of the BTH that holds the destination QP. */

@@ -98,6 +98,9 @@ void nohca_listeners_leave(struct net *net);
 /* bus.c */
 extern const struct nohca_bus_ops nohca_soft_ops;
 
+/* copy.c */
+void nohca_copy_init(void);
+
 /* link.c */
 void nohca_link_released(struct nohca_bus *bus);
 

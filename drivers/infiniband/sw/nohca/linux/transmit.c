@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Finished packets into the host's IP layer, which routes them and finds the neighbour. */
 #include <net/addrconf.h>
-#include <net/inet_dscp.h>
+#include <net/inet_ecn.h>
 #include <net/ip.h>
 #include <net/ip6_route.h>
 #include <net/ipv6.h>
@@ -32,7 +32,7 @@ static struct dst_entry *nohca_route_ipv4(struct net_device *netdev, const struc
 	 */
 	*local = inet_addr_type_dev_table(net, netdev, destination) == RTN_LOCAL;
 	flowi4_init_output(&key, *local ? l3mdev_master_ifindex_rcu(netdev) : netdev->ifindex, 0,
-			   flow->traffic_class & INET_DSCP_MASK, RT_SCOPE_UNIVERSE, IPPROTO_UDP, 0,
+			   flow->traffic_class & ~INET_ECN_MASK, RT_SCOPE_UNIVERSE, IPPROTO_UDP, 0,
 			   destination, source, htons(NOHCA_UDP_PORT), htons(flow->udp_source_port),
 			   sock_net_uid(net, NULL));
 	route = ip_route_output_key(net, &key);
