@@ -10,25 +10,34 @@ jobs:
     timeout-minutes: 45
     env:
       LAB: third_party/nohca/scripts/lab
+      # What your build and tests need of Debian 13.
+      PACKAGES: --package libnuma-dev
     steps:
       - uses: actions/checkout@v4
         with:
           submodules: true
 
+      - id: key
+        run: echo "key=$(git -C third_party/nohca rev-parse HEAD)-$(cksum <<<"$PACKAGES" | tr ' ' -)" >>"$GITHUB_OUTPUT"
+
       # The root has files that only root may read, so it is cached as one archive.
       - id: cache
-        uses: actions/cache@v4
+        uses: actions/cache/restore@v4
         with:
           path: ~/lab-cache.tar
-          key: nohca-lab-${{ hashFiles('third_party/nohca/scripts/nohca_lab/root/*', 'third_party/nohca/scripts/configs/*') }}
+          key: nohca-lab-${{ steps.key.outputs.key }}
       - if: steps.cache.outputs.cache-hit == 'true'
         run: sudo tar -C ~ --numeric-owner --xattrs --xattrs-include='*' -xf ~/lab-cache.tar
 
       - name: Build for the guests
-        run: $LAB exec --share . -- make
+        run: |
+          read -ra packages <<<"$PACKAGES"
+          "$LAB" exec "${packages[@]}" --share . -- make
 
       - name: Test
-        run: $LAB run --share . --timeout 600 --artifacts lab-logs -- ./run-rdma-tests
+        run: |
+          read -ra packages <<<"$PACKAGES"
+          "$LAB" run "${packages[@]}" --share . --timeout 600 --artifacts lab-logs -- ./run-rdma-tests
 
       - if: failure()
         uses: actions/upload-artifact@v4
@@ -36,5 +45,12 @@ jobs:
           name: lab-logs
           path: lab-logs
 
-      - if: steps.cache.outputs.cache-hit != 'true'
+      # Also after a failure. An entry of the lab's cache is there whole or not at all.
+      - id: pack
+        if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' }}
         run: sudo tar -C ~ --numeric-owner --xattrs -cf ~/lab-cache.tar .cache/nohca
+      - if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
+        uses: actions/cache/save@v4
+        with:
+          path: ~/lab-cache.tar
+          key: nohca-lab-${{ steps.key.outputs.key }}

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from .cache import BUILD, CHECKOUT, locked
@@ -32,8 +33,8 @@ def user_space(targets: list[str]) -> None:
         run_logged(f"building {' and '.join(targets)}", ["ninja", "-C", USER, *targets], BUILD / "user.log")
 
 
-def modules(kernel: Kernel) -> list[Path]:
-    """Builds in a copy of the sources, so that each kernel keeps its own objects."""
+def modules(kernel: Kernel, variables: Sequence[str] = ()) -> list[Path]:
+    """Builds in a copy of the sources, so that each kernel keeps its own objects. `variables` are for make."""
     directory = BUILD / "modules" / kernel.name
     stamp, log = directory / ".built-for", directory.parent / f"{kernel.name}.log"
     if re.search(r"[\s:]", f"{directory}{kernel.headers}"):
@@ -45,20 +46,20 @@ def modules(kernel: Kernel) -> list[Path]:
         _copy_sources(directory, stamp)
         if not stamp.exists():
             say(f"building the modules for Linux {kernel.release}")
-            _make(kernel, directory, log)
+            _make(kernel, variables, directory, log)
             stamp.write_text(identity)
         # Up to Linux 6.12 the list has absolute paths, and up to 6.1 it names .ko files.
         names = (directory / "modules.order").read_text().split()
         return [(directory / Path(name).name).with_suffix(".ko") for name in names]
 
 
-def _make(kernel: Kernel, directory: Path, log: Path) -> None:
+def _make(kernel: Kernel, variables: Sequence[str], directory: Path, log: Path) -> None:
     # Under a name that is the same for every checkout, so that they share the compiler cache.
     alias = Path("/run/lab", f"modules-{kernel.name}")
     alias.unlink(missing_ok=True)
     alias.symlink_to(directory)
     command = [f"PATH=/usr/lib/ccache:{os.environ['PATH']}", "make", "-C", str(kernel.headers), f"M={alias}"]
-    command += [f"-j{os.cpu_count()}", "modules"]
+    command += [f"-j{os.cpu_count()}", *variables, "modules"]
     if kernel.name == "debug":
         command.append("CONFIG_NOHCA_KUNIT=m")
     started = time.time()

@@ -68,7 +68,7 @@ def _index(kernel: Kernel, own: list[Path], base: Path) -> None:
 
 def _with_dependencies(release: str, base: Path, names: list[str]) -> list[Path]:
     """In loading order, without those that are built in or that this kernel does not have."""
-    query: list[str | Path] = ["modprobe", "-d", base, "-S", release, "--show-depends", "-q", "-a", *names]
+    query: list[str | Path] = ["modprobe", "-C/dev/null", "-d", base, "-S", release, "--show-depends", "-qa", *names]
     lines = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
     files = [Path(line.removeprefix("insmod ").strip()) for line in lines if line.startswith("insmod ")]
     return list(dict.fromkeys(files))

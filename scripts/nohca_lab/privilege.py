@@ -51,7 +51,7 @@ def _obstacle_to_user_namespace() -> str | None:
     if cache.CACHE.exists() and cache.CACHE.stat().st_uid != os.geteuid():
         return f"{cache.CACHE} belongs to another user"
     if not bootstrap.has_mmdebstrap():
-        return "mmdebstrap or Debian's archive keyring is not installed"
+        return "mmdebstrap is not installed"
     if not shutil.which("newuidmap"):
         return "newuidmap is not installed (Debian's package is uidmap)"
     trial = subprocess.run([*USER_NAMESPACE, "--mount", "--pid", "--fork", "--mount-proc", "true"],

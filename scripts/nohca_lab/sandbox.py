@@ -135,7 +135,8 @@ def _enter_root(layers: Sequence[Path], visible: Sequence[Path], keep_changes_in
     _mount("proc", root / "proc", "proc")
     for path in sorted({Path("/dev"), Path("/sys"), Path("/tmp"), *visible}):
         _mount(path, inside(path), flags=MS_BIND | MS_REC)
-    for path in (Path("/etc/resolv.conf"), Path("/etc/hosts")):
+    # The host knows its network: its names, and the certificates of its proxies.
+    for path in map(Path, ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt")):
         if path.exists():
             inside(path).write_bytes(path.read_bytes())
 
