@@ -1,6 +1,6 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# Searches every state of a spin model: check.sh MODEL [-DNAME=VALUE]
+# Searches every state of a spin model: check.sh MODEL [-DNAME=VALUE...]
 set -eu
 model=$1
 shift

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Invalid arguments, and the errno of each. Like every check, these fail if anything leaks.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <infiniband/nohcadv.h>
 
@@ -42,7 +43,8 @@ CHECK(bad_queries_are_refused) {
 }
 
 CHECK(bad_regions_are_refused) {
-    const Memory memory(8 * kib);
+    const size_t page = getpagesize();
+    const Memory memory(2 * page);
     u8* const start = memory.bytes().data();
     EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, 4096, IBV_ACCESS_REMOTE_WRITE), EINVAL);
     EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, 4096, IBV_ACCESS_REMOTE_ATOMIC), EINVAL);
@@ -51,10 +53,10 @@ CHECK(bad_regions_are_refused) {
     EXPECT_REFUSED(ibv_reg_mr(rig.pd, nullptr, 4096, 0), EFAULT);
     EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, u64{1} << 58, IBV_ACCESS_ON_DEMAND), EINVAL);
     EXPECT_REFUSED(ibv_reg_mr_iova(rig.pd, start, 4096, 1, 0), EINVAL);
-    EXPECT_REFUSED(ibv_reg_mr_iova(rig.pd, start, 8192, ~u64{4095}, 0), EINVAL);
-    EXPECT_OK(mprotect(start + 4096, 4096, PROT_READ));
-    EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, 8192, IBV_ACCESS_LOCAL_WRITE), EFAULT);
-    const Owned optional(ibv_reg_mr(rig.pd, start, 8192, IBV_ACCESS_RELAXED_ORDERING));
+    EXPECT_REFUSED(ibv_reg_mr_iova(rig.pd, start, 2 * page, -page, 0), EINVAL);
+    EXPECT_OK(mprotect(start + page, page, PROT_READ));
+    EXPECT_REFUSED(ibv_reg_mr(rig.pd, start, 2 * page, IBV_ACCESS_LOCAL_WRITE), EFAULT);
+    const Owned optional(ibv_reg_mr(rig.pd, start, 2 * page, IBV_ACCESS_RELAXED_ORDERING));
     EXPECT_REFUSED(ibv_alloc_mw(rig.pd, static_cast<ibv_mw_type>(3)), EINVAL);
 }
 

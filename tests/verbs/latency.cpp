@@ -2,7 +2,6 @@
 // The latencies that `make bench` needs and perftest does not measure.
 #include <algorithm>
 #include <cstdio>
-#include <x86intrin.h>
 
 #include "support/peer.hpp"
 #include "support/traffic.hpp"
@@ -11,19 +10,27 @@ using namespace checks;
 
 namespace {
 
+u64 cycle_count() {
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return now();
+#endif
+}
+
 /// In microseconds. It counts cycles, as perftest does: the guest's clock may cost a system call.
 void print_percentile(const char* name, u32 percent, u32 count, const auto& step,
                       const auto& between) {
     std::vector<u64> cycles(count);
     const u64 started = now();
-    const u64 first_cycle = __rdtsc();
+    const u64 first_cycle = cycle_count();
     for (u64& taken : cycles) {
         between();
-        const u64 before = __rdtsc();
+        const u64 before = cycle_count();
         step();
-        taken = __rdtsc() - before;
+        taken = cycle_count() - before;
     }
-    const double cycle = 1.0 * (now() - started) / (__rdtsc() - first_cycle) / microsecond;
+    const double cycle = 1.0 * (now() - started) / (cycle_count() - first_cycle) / microsecond;
     std::ranges::sort(cycles);
     std::printf("%s %f\n", name, cycle * cycles[count * percent / 100]);
 }

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <sys/mman.h>
 #include <thread>
+#include <unistd.h>
 
 #include "support/child.hpp"
 #include "support/setup.hpp"
@@ -121,19 +122,20 @@ CHECK(paged_region_of_64_gib_pins_nothing_and_costs_little) {
 CHECK(paged_memory_that_is_gone_gives_an_error_until_it_is_back) {
     const Link link(rig);
     const Region region(rig.pd, size, paged_rights);
-    void* middle = start_of(region, 16 * kib);
+    const u32 page = getpagesize();
+    void* middle = start_of(region, 16 * kib / page * page);
     const Work into{IBV_WR_RDMA_WRITE, link.source.sge(0, Link::size), region.remote()};
     const Work out_of{IBV_WR_RDMA_WRITE, region.sge(0, Link::size), link.target.remote()};
     fill(link.source.bytes(), 1);
     run(link.from, into);
 
-    EXPECT_OK(mprotect(middle, 4 * kib, PROT_READ));
+    EXPECT_OK(mprotect(middle, page, PROT_READ));
     run(link.from, out_of);
     run(link.from, into, IBV_WC_REM_ACCESS_ERR);
     link.reconnect(rig.loopback);
-    EXPECT_OK(munmap(middle, 4 * kib));
+    EXPECT_OK(munmap(middle, page));
     EXPECT_EQ(run(link.from, out_of, IBV_WC_LOC_PROT_ERR).vendor_err, 0x1f);
-    map_anew(middle, 4 * kib);
+    map_anew(middle, page);
     link.reconnect(rig.loopback);
     run(link.from, into);
     EXPECT(holds(region.bytes(0, Link::size), 1));

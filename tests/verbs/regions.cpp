@@ -40,7 +40,7 @@ CHECK(unaligned_region_ends_where_it_says) {
 
 CHECK(region_answers_to_its_own_iova) {
     const Link link(rig);
-    for (const u64 iova : {u64{100}, u64{0x7700'0000'0000'1064}}) {
+    for (const u64 iova : {u64{100}, u64{0x7700'0000'0001'0064}}) {
         trying("iova %#lx", iova);
         const Owned mr(
             ibv_reg_mr_iova(rig.pd, &link.target.bytes()[100], 20'000, iova, all_rights));
@@ -59,8 +59,8 @@ KERNEL_CHECK(region_lies_in_huge_pages) {
     const Link link(rig);
     const Region small(rig.pd, length);
     const Memory huge(8 * mib, MAP_HUGETLB);
-    // The second iova shares only its low 12 bits with the address, so it forces small pages.
-    for (const u64 iova : {huge.address(mib + 3), u64{0x5003}}) {
+    // The second iova shares only its low 16 bits with the address, so it forces small pages.
+    for (const u64 iova : {huge.address(mib + 3), u64{0x5'0003}}) {
         trying("iova %#lx", iova);
         const Owned mr(ibv_reg_mr_iova(rig.pd, &huge.bytes()[mib + 3], length, iova, all_rights));
         fill(small.bytes(), iova);
