@@ -14,6 +14,11 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(NOHCA_INSTALL "Build what gets installed, in place of the tests and examples")
+option(NOHCA_ARCHIVE "Build what goes into the archive; packaging/archive/build.sh does that")
+if(NOHCA_ARCHIVE)
+  set(NOHCA_INSTALL ON)
+  include(packaging/archive/dependencies.cmake)
+endif()
 
 # Designated initialisers leave reserved fields out on purpose: they become zero.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
@@ -49,6 +54,8 @@ foreach(part ${parts})
   add_subdirectory(${directory})
 endforeach()
 
-if(NOHCA_INSTALL)
+if(NOHCA_ARCHIVE)
+  include(packaging/archive/contents.cmake)
+elseif(NOHCA_INSTALL)
   include(packaging/install.cmake)
 endif()

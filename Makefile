@@ -9,7 +9,7 @@ MINUTES ?= 20
 SEEDS ?= 1000000
 
 .PHONY: modules modules_install clean demo check test test-full lint format kunit bench soak
-.PHONY: fuzz seeds coverage install uninstall deb test-install test-libvirt test-unwinding
+.PHONY: fuzz seeds coverage install uninstall deb dist test-install test-dist test-arm64 test-libvirt test-unwinding
 .NOTPARALLEL:
 
 modules modules_install:
@@ -21,6 +21,9 @@ install uninstall:
 
 deb:
 	@scripts/build-debs $(RELEASES)
+
+dist:
+	@scripts/dist $(MACHINES)
 
 clean:
 	rm -rf build
@@ -41,6 +44,14 @@ test-full:
 test-install:
 	@$(LAB) exec --package mmdebstrap --package ovmf --package python3-virt-firmware -- \
 		pytest --verbose --durations=0 tests/install $(ARGS)
+
+test-dist:
+	@$(LAB) exec --package buildah --package mmdebstrap --package python3-venv --package rpm -- \
+		pytest --verbose tests/dist $(ARGS)
+
+test-arm64:
+	@$(LAB) exec --package g++-aarch64-linux-gnu --package mmdebstrap --package qemu-system-arm/trixie-backports -- \
+		pytest --verbose tests/arm64 $(ARGS)
 
 test-libvirt:
 	@$(LAB) exec --package libvirt-daemon-system --package libvirt-clients -- pytest --verbose tests/libvirt

@@ -37,7 +37,8 @@ set(module_sources Kbuild drivers firmware include scripts/check-kernel.sh scrip
 install_sources(/usr/src/nohca-${PROJECT_VERSION} nohca-dkms dkms.conf ${module_sources})
 
 install(TARGETS provider LIBRARY COMPONENT libnohca1 NAMELINK_COMPONENT libnohca-dev)
-install(TARGETS provider-static COMPONENT libnohca-dev)
+install(TARGETS provider-static DESTINATION ${CMAKE_INSTALL_LIBDIR}/nohca COMPONENT libnohca-dev)
+install(PROGRAMS packaging/static-provider DESTINATION ${CMAKE_INSTALL_LIBDIR}/nohca COMPONENT libnohca-dev)
 install(FILES include/infiniband/nohcadv.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/infiniband
         COMPONENT libnohca-dev)
 

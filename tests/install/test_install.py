@@ -40,6 +40,10 @@ def add_link():
 def check_tools(machine, prefix):
     machine.run(f"""
         echo '{USES_NOHCADV}' | cc -x c -o uses-nohcadv - -lnohca -libverbs
+        $(find {prefix}/lib -name static-provider) nohca.a
+        echo '{USES_NOHCADV}' | cc -x c -o static - -x none -Wl,-u,verbs_provider_nohca nohca.a -l:libibverbs.a \\
+            -lnl-route-3 -lnl-3
+        nohca run ./static
         zgrep -q 'hot..plug' {prefix}/share/man/man1/nohca.1*
         zgrep -q 'guests N' {prefix}/share/man/man1/nohca-lab.1*
         test -e {prefix}/share/bash-completion/completions/nohca-lab

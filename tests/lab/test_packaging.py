@@ -67,7 +67,8 @@ def test_the_abi_has_one_layout_at_32_and_64_bits(tmp_path):
 
 @pytest.mark.quick
 def test_the_version_is_the_same_everywhere():
-    places = {"CMakeLists.txt": r"nohca VERSION (\S+)", "dkms.conf": 'VERSION="(.*)"', "debian/changelog": r"\((.*)\)"}
+    places = {"CMakeLists.txt": r"nohca VERSION (\S+)", "dkms.conf": 'VERSION="(.*)"', "debian/changelog": r"\((.*)\)",
+              "packaging/nohca.spec": r"Version: +(\S+)"}
     assert len({re.search(pattern, (CHECKOUT / name).read_text())[1] for name, pattern in places.items()}) == 1
 
 
