@@ -203,6 +203,11 @@ int nohca_netdev_attach(struct nohca_host *dev)
 
 	if (!dev->caps.ethernet)
 		return -EOPNOTSUPP;
+	/* One whose registration failed late cannot be registered again. */
+	if (dev->bus->own_netdev && dev->bus->own_netdev->reg_state == NETREG_UNREGISTERED) {
+		free_netdev(dev->bus->own_netdev);
+		dev->bus->own_netdev = NULL;
+	}
 	netdev = dev->bus->own_netdev ?: allocate_netdev(dev);
 	if (!netdev)
 		return -ENOMEM;

@@ -168,7 +168,7 @@ static void remove_device(struct pci_dev *pdev)
 		return;
 	if (!nohca_alive(pci->dev) || !pci_device_is_present(pdev))
 		nohca_abandon(pci->dev, "it is gone");
-	strscpy(pci->last_name, dev_name(&pci->dev->ib.dev), sizeof(pci->last_name));
+	strscpy(pci->last_name, pci->dev->ib.name, sizeof(pci->last_name));
 	pci->bus.name = strchr(pci->last_name, '%') ? DEFAULT_NAME : pci->last_name;
 	ib_unregister_device(&pci->dev->ib);
 }

@@ -50,7 +50,8 @@ TRACE_EVENT(nohca_event,
 				   { 3, "qp_drained" }, { 4, "qp_fatal" },
 				   { 5, "qp_request_error" }, { 6, "qp_access_error" },
 				   { 7, "qp_last_wqe" }, { 8, "srq_limit" }, { 9, "srq_error" },
-				   { 10, "port_changed" }, { 11, "device_failed" }),
+				   { 10, "port_changed" }, { 11, "device_failed" },
+				   { 12, "page_fault" }),
 		  __entry->object)
 );
 /* clang-format on */

@@ -2,6 +2,10 @@
 /* The module's memmove, which moves every payload. The linker sends its calls here. */
 #include <linux/string.h>
 
+#if __has_include(<asm/cpuid/api.h>)
+#include <asm/cpuid/api.h>
+#endif
+
 #include "soft.h"
 
 #define BLOCK_WORDS 8

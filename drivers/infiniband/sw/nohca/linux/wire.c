@@ -34,7 +34,11 @@ static void nohca_lanes_close(struct nohca_soft *soft, unsigned int count)
 		sock_release(soft->lanes[--count]);
 }
 
-static int nohca_lanes_open(struct nohca_soft *soft, struct net *net)
+/*
+ * A lane only counts the packets that it owns. One of them, waiting in some queue, can keep it
+ * beyond the end of the netdev's namespace. So it lives in the namespace that never ends.
+ */
+static int nohca_lanes_open(struct nohca_soft *soft)
 {
 	/* An IPv6 socket may own packets of both versions. */
 	int family = IS_REACHABLE(CONFIG_IPV6) && ipv6_mod_enabled() ? AF_INET6 : AF_INET;
@@ -42,7 +46,8 @@ static int nohca_lanes_open(struct nohca_soft *soft, struct net *net)
 	int err;
 
 	for (lane = 0; lane < NOHCA_LANES; lane++) {
-		err = sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, &soft->lanes[lane]);
+		err = sock_create_kern(&init_net, family, SOCK_DGRAM, IPPROTO_UDP,
+				       &soft->lanes[lane]);
 		if (err) {
 			nohca_lanes_close(soft, lane);
 			return err;
@@ -63,7 +68,7 @@ int nohca_wire_open(struct nohca_soft *soft, struct net_device *netdev)
 		return -EEXIST;
 	}
 
-	err = nohca_lanes_open(soft, dev_net(netdev));
+	err = nohca_lanes_open(soft);
 	if (err)
 		return err;
 	err = nohca_addresses_open(soft, netdev);
@@ -79,10 +84,7 @@ int nohca_wire_open(struct nohca_soft *soft, struct net_device *netdev)
 	return 0;
 }
 
-/*
- * Runs at the latest when the netdev is unregistered or leaves its namespace. So no lane outlives
- * the namespace.
- */
+/* Runs at the latest when the netdev is unregistered or leaves its namespace. */
 void nohca_wire_close(struct nohca_soft *soft)
 {
 	ASSERT_RTNL();
