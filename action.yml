@@ -26,6 +26,7 @@ runs:
       with:
         path: ${{ runner.temp }}/nohca-built
         key: ${{ steps.key.outputs.key }}
+        restore-keys: ${{ steps.key.outputs.prefix }}
     - shell: bash
       run: '"$GITHUB_ACTION_PATH/packaging/ci/setup" build "$MODE"'
       env:

@@ -27,7 +27,7 @@ jobs:
           path: ~/lab-cache.tar
           key: nohca-lab-${{ steps.key.outputs.key }}
       - if: steps.cache.outputs.cache-hit == 'true'
-        run: sudo tar -C ~ --numeric-owner --xattrs --xattrs-include='*' -xf ~/lab-cache.tar
+        run: mkdir -p ~/.cache && sudo tar -C ~ --numeric-owner --xattrs --xattrs-include='*' -xf ~/lab-cache.tar
 
       - name: Build for the guests
         run: |

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # rpmbuild -bb nohca.spec, with both sources in its SOURCES directory. The first comes from
 # `git archive --prefix=nohca-VERSION/`; the second is that of the installed libibverbs, whose private headers
-# the provider needs.
+# the provider needs. Where none is installed yet, name its release: --define 'rdma_core 56.1'.
 %{!?rdma_core: %global rdma_core %(rpm -q --qf '%%{VERSION}' libibverbs)}
 
 Name:           nohca
@@ -10,9 +10,9 @@ Release:        1%{?dist}
 Summary:        RDMA for people who have no RDMA card
 License:        GPL-2.0-only OR BSD-2-Clause
 Source0:        nohca-%{version}.tar.gz
-Source1:        rdma-core-%{rdma_core}.tar.gz
+Source1:        https://github.com/linux-rdma/rdma-core/releases/download/v%{rdma_core}/rdma-core-%{rdma_core}.tar.gz
 ExclusiveArch:  x86_64 aarch64
-BuildRequires:  cmake >= 3.25, gcc-c++ >= 12, make, python3
+BuildRequires:  cmake >= 3.25, gcc-c++ >= 12, libstdc++-static, make, pkgconf, python3
 BuildRequires:  cli11-devel, json-devel, libdeflate-devel, libnl3-devel, libpcap-devel, libseccomp-devel
 BuildRequires:  rdma-core-devel, spdlog-devel, tomlplusplus-devel
 Requires:       libnohca = %{version}-%{release}

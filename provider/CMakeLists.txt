@@ -14,11 +14,12 @@ string(REGEX MATCH "[0-9]+" private_abi "${private_abi}")
 # It is loaded into every verbs program, so it brings no C++ run time. `-z defs` proves that.
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
-# What all forms of the provider are compiled with. Indirect jumps are dear under emulation.
+# What all forms of the provider are compiled with. Indirect jumps are dear under emulation, and
+# the assertions that Fedora turns on would need libstdc++.
 add_library(provider-flags INTERFACE)
 target_compile_options(provider-flags INTERFACE -fno-jump-tables -fno-plt -fvisibility=hidden
                        "$<$<COMPILE_LANGUAGE:C>:SHELL:-isystem ${RDMA_CORE_PRIVATE}>"
-                       "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti>")
+                       "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-Wp,-U_GLIBCXX_ASSERTIONS>")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp check/*.cpp)

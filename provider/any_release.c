@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Translates from the private ABI of rdma-core 56 to that of the loaded libibverbs. The ABI's
-// number does not tell enough: 45 and 63 moved members under the same one.
+// number does not tell enough: 45 and 62 moved members under the same one.
 // tests/dist/test_layouts.py holds these tables against the releases themselves.
 #include "rdma_core.h"
 
@@ -46,7 +46,16 @@ static const struct {
     {function, offsetof(struct verbs_context_ops, next), is_in_context},
     LATER_OPS(DESCRIBE)};
 
+#define COUNT_IN_CONTEXT(function, next, is_in_context)                                            \
+    +(is_in_context) // NOLINT(*-macro-parentheses)
+static_assert(sizeof(void*) * (0 LATER_OPS(COUNT_IN_CONTEXT)) <=
+                  offsetof(struct nohca_context, verbs),
+              "the context lacks room to grow");
+
 enum { later_op_count = sizeof(later_ops) / sizeof(later_ops[0]) };
+
+// The last op that came under the ABI 34.
+#pragma weak ibv_query_qp_data_in_order
 
 typedef void register_driver(const struct verbs_device_ops* ops);
 __attribute__((weak, visibility("default"))) register_driver verbs_register_driver_34,
@@ -114,7 +123,8 @@ void nohca_register_driver(const struct verbs_device_ops* ops) {
     register_driver* const known[] = {verbs_register_driver_34, verbs_register_driver_57,
                                       verbs_register_driver_59, verbs_register_driver_64,
                                       verbs_register_driver_65};
-    const bool fits = !has_unknown_verbs() && nohca_loaded_qp_ex_size() != 0;
+    const bool fits =
+        ibv_query_qp_data_in_order && !has_unknown_verbs() && nohca_loaded_qp_ex_size() != 0;
     for (size_t i = 0; fits && i < sizeof(known) / sizeof(known[0]); ++i) {
         if (known[i]) {
             known[i](ops);

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The fixture `nohca`: RDMA devices of its own for each process that a test starts. See Documentation/ci.md."""
 
+from __future__ import annotations
+
 import functools
 import json
 import os
@@ -78,9 +80,18 @@ def nohca(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> It
         for name, value in fabric.environment.items():
             monkeypatch.setenv(name, value)
         yield fabric
-        findings = fabric.take_findings()
+        _fail_for_findings(fabric)
     finally:
         fabric.close()
-    if findings:
-        lines = [f"{each['program']}: {each['rule']}: {each['text']}" for each in findings]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    """After a test that has passed so far. Findings that come later are errors of its teardown."""
+    if isinstance(fabric := getattr(item, "funcargs", {}).get("nohca"), Fabric):
+        _fail_for_findings(fabric)
+
+
+def _fail_for_findings(fabric: Fabric) -> None:
+    if lines := [f"{each['program']}: {each['rule']}: {each['text']}" for each in fabric.take_findings()]:
         pytest.fail("\n".join(["nohca's checker found:", *lines]), pytrace=False)

@@ -6,7 +6,7 @@ import platform
 import time
 from pathlib import Path
 
-from . import bootstrap, cache, kept, privilege, sandbox
+from . import bootstrap, builds, cache, kept, privilege, sandbox
 from .options import KERNELS, ORDERS, Options, parse
 from .report import LabError, say
 
@@ -56,7 +56,8 @@ def _enter(options: Options) -> int:
         start = "import sys; sys.path[0] = sys.argv[1]; from nohca_lab import actions; actions.main(sys.argv[2])"
         command = ["python3", "-B", "-c", start, str(cache.PACKAGE.parent), options.serialise()]
     layers = bootstrap.layers(options.packages, options.small_root)
-    environment = options.environment if options.action == "exec" else {}
+    path = {"PATH": f"{sandbox.SEARCH_PATH}:{builds.SERVER.parent}"}
+    environment = path | options.environment if options.action == "exec" else {}
     return sandbox.run(layers, command, visible, cwd, environment=environment)
 
 

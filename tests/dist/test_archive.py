@@ -116,11 +116,11 @@ def test_no_fixture_no_device(): assert b"nohca" not in subprocess.run("ibv_devi
 @pytest.mark.nohca(faults=["los 5%"])
 def test_a_bad_fault(nohca): pass
 END
-        python -m pytest -q -rE test_rping.py test_more.py || true
+        python -m pytest -q -rfE test_rping.py test_more.py || true
         sleep 1; ls /tmp"""
     output = as_nobody(debian.layers("bookworm"), script, dist=dist, examples=EXAMPLES)
-    assert re.findall(r"^ERROR \S+::(\w+)", output, re.M) == ["test_a_finding_fails", "test_a_bad_fault"], output
-    assert "7 passed, 2 errors" in output and "leak: leak:" in output and "'los'" in output
+    assert re.findall(r"^[A-Z]+ \S+::(\w+)", output, re.M) == ["test_a_finding_fails", "test_a_bad_fault"], output
+    assert "1 failed, 6 passed, 1 error" in output and "leak: leak:" in output and "'los'" in output
     assert "\nnohca-" not in output
 
 

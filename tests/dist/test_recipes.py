@@ -47,7 +47,7 @@ def test_the_container_recipe_builds_the_very_same_archive(dist, tmp_path):
         buildah run --user nobody $made nohca run ibv_devinfo
         cp $(buildah mount $made)/usr/src/nohca-dist/* .
     """, tmp_path)
-    assert "PORT_ACTIVE" in output
+    assert "PORT_ACTIVE" in output and "libibverbs: Warning" not in output
     assert len(files := [*dist.glob("nohca-*")]) == 2
     assert all(file.read_bytes() == (tmp_path / file.name).read_bytes() for file in files)
 
@@ -74,8 +74,8 @@ def test_the_rpm_spec_builds_packages_that_work(tmp_path):
         release=$(dpkg-query -Wf '${{source:Upstream-Version}}' libibverbs-dev)
         mv rdma-core_*.orig.tar.gz rdma-core-$release.tar.gz
         cd ..
-        CMAKE_CXX_COMPILER_LAUNCHER=ccache rpmbuild -bb --quiet --nodeps -D "_topdir $PWD" -D "rdma_core $release" \\
-            {CHECKOUT}/packaging/nohca.spec
+        export CMAKE_CXX_COMPILER_LAUNCHER=ccache CXXFLAGS=-Wp,-D_GLIBCXX_ASSERTIONS
+        rpmbuild -bb --quiet --nodeps -D "_topdir $PWD" -D "rdma_core $release" {CHECKOUT}/packaging/nohca.spec
         for package in RPMS/*/*.rpm; do rpm2cpio $package | cpio -id --quiet; done
         test -e usr/src/nohca-0.1.0/dkms.conf
         usr/bin/nohca run --fabric "$(mktemp -u)" ibv_devinfo

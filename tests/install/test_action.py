@@ -31,7 +31,7 @@ STEPS = JOB + """
     until rdma resource show cm_id | grep 'nohca0.*LISTEN'; do sleep 0.1; done
     rping -c -a $address -C 3 -v
     wait $!
-    nohca status
+    sudo nohca fault set loss 1%
     if $setup start kernel lost0; then exit 1; fi
 """
 
@@ -49,7 +49,7 @@ def test_both_modes(new_machine, handover):
         $setup key run; $setup key kernel; $setup key run
         echo >>nohca/firmware/device.cpp; $setup key run
         $setup build kernel >/dev/null
-        cat $GITHUB_OUTPUT
+        grep ^key= $GITHUB_OUTPUT
     """).splitlines()[-4:]
     assert keys[0] == keys[2] and len({*keys}) == 3 and release in keys[1]
     assert "has to be 'run' or 'kernel'" in machine.run(f"{JOB}$setup build module", check=False)

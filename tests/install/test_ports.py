@@ -36,17 +36,20 @@ def test_modules_cross_compile_for_arm64(handover):
 
 
 # Ubuntu 22.04 builds its kernels with gcc 11 and 12, and 24.04 with 13. Each option needs a later gcc.
+# Ubuntu also has UBSAN on, whose handlers Debian's kernels lack.
 @pytest.mark.parametrize("kernel, gcc, option", [("6.1", 11, "CONFIG_INIT_STACK_ALL_ZERO"),
                                                  ("6.12", 13, "CONFIG_CC_HAS_MIN_FUNCTION_ALIGNMENT")])
 def test_modules_build_with_ubuntus_compilers(handover, kernel, gcc, option):
     output = in_scratch_root(f"""
         apt-get update -qq
         apt-get install -qq --no-install-recommends gcc-{gcc} g++-{max(gcc, 12)} >/dev/null
-        make -j$(nproc) KDIR={kernels.find(kernel).headers} CC=gcc-{gcc} {option}=
+        make -j$(nproc) KDIR={kernels.find(kernel).headers} CC=gcc-{gcc} {option}= \\
+            KCFLAGS=-fsanitize=bounds,shift,bool,enum KBUILD_MODPOST_WARN=1
         readelf -p .comment nohca.ko nohca_soft.ko
     """, handover)
     assert {*re.findall(r"GCC: .* (\d+)\.\d+\.\d+$", output, re.MULTILINE)} == {str(gcc), str(max(gcc, 12))}
     assert re.findall(r"warning: (?!the compiler differs).*", output) == []
+    assert {*re.findall(r'"(\w+?)(?:_handle\w+)?" .* undefined', output)} == {"__ubsan"}
 
 
 # What Linux gained between 5.10 and 5.15: ports as u32, QPs that ib_core allocates, and the like.

@@ -267,3 +267,8 @@ def test_old_qemu_gets_one_line(tmp_path):
     result = run("true", "--qemu", qemu)
     assert result.returncode == 1
     assert result.stderr == "lab: QEMU 7.2 has no vfio-user: use 10.1 or later, or leave out --qemu\n"
+
+
+def test_exec_finds_what_has_been_built():
+    builds.user_space(["nohca"])
+    assert lab("exec", "--", "nohca", "--version").returncode == 0
