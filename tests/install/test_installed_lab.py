@@ -3,9 +3,11 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 from manual import shown
+from nohca_lab.cache import CHECKOUT
 
 HELLO = Path(__file__).with_name("hello.c")
 
@@ -50,3 +52,13 @@ def test_own_program_on_two_guests(new_machine, packages):
 
     assert greeters(at_home(machine, commands, user="root")) == ["1", "2"]
     assert machine.run("find /usr/share/nohca -newer /var/lib/dpkg/info/nohca-tools.list") == ""
+
+
+def test_a_root_is_made_on_a_host_without_debians_keys(handover):
+    script = """
+        rm -r /usr/share/keyrings/* /etc/apt/trusted.gpg*
+        XDG_CACHE_HOME=$1 PYTHONPATH=scripts python3 -Bc 'from nohca_lab import bootstrap; bootstrap.bare("trixie")'
+    """
+    subprocess.run(["scripts/lab", "exec", "--package=mmdebstrap", "--", "sh", "-ec", script, "sh", handover],
+                   cwd=CHECKOUT, check=True)
+    assert [*handover.glob("nohca/trixie-*/usr/bin/apt")]
