@@ -2,12 +2,11 @@
 // This machine's nohca devices, through libibverbs and the provider.
 #include "local.hpp"
 
-#include <cstring>
-
 #include <dlfcn.h>
-#include <link.h>
 
 #include <infiniband/nohcadv.h>
+
+#include "adapter/os/libraries.hpp"
 
 namespace nohca::cli {
 namespace {
@@ -17,16 +16,7 @@ using DeviceList = std::unique_ptr<ibv_device*, void (*)(ibv_device**)>;
 /// A provider fits only one libibverbs, so this program, which also runs on hosts that have none,
 /// does not link with it.
 const char* provider_in_memory() {
-    const char* path = nullptr;
-    dl_iterate_phdr(
-        [](dl_phdr_info* library, size_t, void* found) {
-            if (!std::strstr(library->dlpi_name, "libnohca-rdmav"))
-                return 0;
-            *static_cast<const char**>(found) = library->dlpi_name;
-            return 1;
-        },
-        static_cast<void*>(&path));
-    return path;
+    return os::loaded_library("libnohca-rdmav");
 }
 
 template <class Function>

@@ -134,7 +134,7 @@ struct Head {
 };
 
 /// It changes whenever anything in this file or in link.hpp does.
-inline constexpr u32 fabric_version = 2 << 8 | hw::interface_version;
+inline constexpr u32 fabric_version = 3 << 8 | hw::interface_version;
 
 struct Greeting {
     u32 version = fabric_version;
@@ -151,7 +151,8 @@ struct CmCall {
     ChannelId channel;
     ChannelId former; ///< of an id that migrates
     hw::Gid source;   ///< that the caller's routes choose for the destination
-    u32 option;       ///< the value of one that is set
+    u32 option; ///< the value of one that is set; or 1, to destroy an id only if no event of it
+                ///< waits
     u32 process;
 };
 

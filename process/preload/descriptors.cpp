@@ -3,7 +3,6 @@
 #include "descriptors.hpp"
 
 #include <atomic>
-#include <csignal>
 #include <cstdarg>
 #include <cstring>
 
@@ -19,6 +18,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "event_readers.hpp"
 #include "next.hpp"
 #include "process/verbs/entry.hpp"
 #include "provider_check.hpp"
@@ -29,8 +29,7 @@ namespace {
 /// Above what shells and daemons name in dup2, and below the usual limit.
 constexpr int first_aside = 512;
 
-/// As many as Linux allows by default. Pages that are never touched cost nothing.
-constinit std::array<std::atomic<Role>, 1 << 20> roles{};
+constinit std::array<std::atomic<Role>, max_descriptors> roles{};
 constinit std::atomic<int> limit = 0;
 constinit std::atomic<bool> has_opened_ucma = false;
 constinit std::atomic<pid_t> owner = 0; ///< of the table
@@ -106,45 +105,35 @@ private:
     int copy_;
 };
 
-struct alignas(u64) Reader {
-    pid_t thread; ///< or 0
-    u32 left_at;  ///< in seconds
-};
-
-/// For each event channel, the thread that has taken its latest event, until it asks for the next.
-constinit std::array<std::atomic<Reader>, roles.size()> readers_away{};
-
-u32 seconds_now() {
-    return static_cast<u32>(time(nullptr));
-}
-
-/// rping and its like close their channel and end, while a thread that has just acknowledged an
-/// event is on its way back to it. Ending takes longer here, so that thread would get to fail.
-void await_reader(int channel) {
-    for (u32 naps = 0; naps < 100; ++naps, usleep(200)) {
-        const Reader reader = readers_away[channel];
-        if (reader.thread == 0 || reader.thread == gettid() || seconds_now() - reader.left_at > 1 ||
-            tgkill(getpid(), reader.thread, 0) != 0)
+/// An id's unread events go with it, unless a thread is about to take them.
+std::optional<int> destroy_id(int original, int descriptor, ConstBytes command) {
+    constexpr u32 most_naps = 500;
+    for (u32 naps = 0; naps < most_naps; ++naps, usleep(200)) {
+        const std::optional<int> result = call_ucma(descriptor, command, Unread::refuse);
+        if (result != -EBUSY)
+            return result;
+        if (!may_be_read_soon(original))
             break;
     }
-    readers_away[channel] = Reader{};
+    return call_ucma(descriptor, command);
 }
 
 /// Nothing if the descriptor is no event channel.
 std::optional<ssize_t> write_to_ucma(int original, ConstBytes command) {
     const KeptOpen kept(original);
     const int descriptor = kept.copy_or(original);
-    const bool reads =
-        load_from<rdma_ucm_cmd_hdr>(command.data()).cmd == RDMA_USER_CM_CMD_GET_EVENT &&
-        static_cast<size_t>(original) < readers_away.size();
+    const u32 code = load_from<rdma_ucm_cmd_hdr>(command.data()).cmd;
+    const bool reads = code == RDMA_USER_CM_CMD_GET_EVENT;
     if (reads)
-        readers_away[original] = Reader{};
+        note_reader_back(original);
     for (;;) {
-        const std::optional<int> result = call_ucma(descriptor, command);
+        const std::optional<int> result = code == RDMA_USER_CM_CMD_DESTROY_ID
+                                              ? destroy_id(original, descriptor, command)
+                                              : call_ucma(descriptor, command);
         if (!result)
             return descriptor != original ? std::optional(as_system_call(-EACCES)) : std::nullopt;
         if (reads && *result == 0)
-            readers_away[original] = Reader{gettid(), seconds_now()};
+            note_reader_away(original);
         if (*result != -EAGAIN)
             return *result == 0 ? static_cast<ssize_t>(command.size()) : as_system_call(*result);
         // It also gives EAGAIN for a descriptor that does not block, and may be cancelled.

@@ -6,6 +6,9 @@
 
 namespace nohca::process {
 
+/// As many as Linux allows by default. The pages of a table that are never touched cost nothing.
+inline constexpr size_t max_descriptors = 1 << 20;
+
 enum class Role : u8 {
     other,
     hidden, ///< the program does not know of it, so its closing of all descriptors passes over it

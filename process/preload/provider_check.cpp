@@ -10,24 +10,12 @@
 #include <cstring>
 
 #include <dlfcn.h>
-#include <link.h>
 #include <unistd.h>
+
+#include "adapter/os/libraries.hpp"
 
 namespace nohca::process {
 namespace {
-
-const char* loaded_libibverbs() {
-    const char* path = nullptr;
-    dl_iterate_phdr(
-        [](dl_phdr_info* library, size_t, void* found) {
-            if (!std::strstr(library->dlpi_name, "/libibverbs.so"))
-                return 0;
-            *static_cast<const char**>(found) = library->dlpi_name;
-            return 1;
-        },
-        static_cast<void*>(&path));
-    return path;
-}
 
 /// Providers register through a function with the number in its name. 0 if there is none.
 unsigned private_abi_of(const char* path) {
@@ -50,7 +38,7 @@ unsigned private_abi_of(const char* path) {
 
 void check_for_provider() {
     static constinit std::atomic<bool> checked = false;
-    const char* library = checked ? nullptr : loaded_libibverbs();
+    const char* library = checked ? nullptr : os::loaded_library("/libibverbs.so");
     Dl_info own{};
     if (!library || checked.exchange(true) || !dladdr(&checked, &own))
         return;

@@ -35,7 +35,9 @@ int answer_netlink(int socket, ConstBytes request);
 int open_ucma();
 /// Whether a write could be a command of ucma's. It is cheap.
 bool looks_like_ucma(const void* bytes, size_t length);
+/// What destroying an id does with events that wait: it may instead fail with EBUSY.
+enum class Unread : bool { discard, refuse };
 /// Nothing if the descriptor is not one of those. It never waits: EAGAIN stands for no event.
-std::optional<int> call_ucma(int descriptor, ConstBytes command);
+std::optional<int> call_ucma(int descriptor, ConstBytes command, Unread unread = Unread::discard);
 
 } // namespace nohca::process

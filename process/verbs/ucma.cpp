@@ -94,7 +94,7 @@ bool looks_like_ucma(const void* bytes, size_t length) {
     return head.cmd < commands && head.in != 0 && sizeof(head) + head.in == length;
 }
 
-std::optional<int> call_ucma(int descriptor, ConstBytes command) {
+std::optional<int> call_ucma(int descriptor, ConstBytes command, Unread unread) {
     const auto head = load_from<rdma_ucm_cmd_hdr>(command.data());
     const ConstBytes body = command.subspan(sizeof(head));
     return guarded([&]() -> std::optional<int> {
@@ -110,6 +110,8 @@ std::optional<int> call_ucma(int descriptor, ConstBytes command) {
             call.source = source_for(command_in<rdma_ucm_resolve_addr>(body));
         } else if (head.cmd == RDMA_USER_CM_CMD_SET_OPTION) {
             call.option = option_in(command_in<rdma_ucm_set_option>(body));
+        } else if (head.cmd == RDMA_USER_CM_CMD_DESTROY_ID) {
+            call.option = unread == Unread::refuse ? 1 : 0;
         } else if (head.cmd == RDMA_USER_CM_CMD_MIGRATE_ID) {
             former = static_cast<int>(command_in<rdma_ucm_migrate_id>(body).fd);
             call.former = ChannelId{identity_of(former)};

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // What programs do to their descriptors and with fork, which the process board has to follow.
+#include <atomic>
 #include <csignal>
 #include <fcntl.h>
 #include <functional>
+#include <poll.h>
 #include <rdma/rdma_cma.h>
 #include <sys/wait.h>
 #include <thread>
@@ -124,4 +126,37 @@ PROGRAM(each_thread_on_a_cm_channel_gets_an_event) {
             rdma_destroy_id(id);
         rdma_destroy_event_channel(channel);
     }
+}
+
+/// As the rping of newer releases does. Its read would block for ever if the event had gone.
+PROGRAM(event_that_a_thread_has_polled_outlasts_its_id) {
+    rdma_event_channel* channel = rdma_create_event_channel();
+    rdma_cm_id* id = nullptr;
+    EXPECT_OK(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP));
+    std::atomic<u32> polled = 0;
+    std::atomic<u32> taken = 0;
+    std::jthread reader([&] {
+        while (taken < 2) {
+            pollfd readable{channel->fd, POLLIN};
+            EXPECT_EQ(poll(&readable, 1, -1), 1);
+            ++polled;
+            for (const u64 until = now() + 2 * millisecond; now() < until;) {
+            }
+            rdma_cm_event* event = nullptr;
+            EXPECT_OK(rdma_get_cm_event(channel, &event));
+            ++taken;
+            rdma_ack_cm_event(event);
+        }
+    });
+    sockaddr_in loopback{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    EXPECT_OK(rdma_resolve_addr(id, nullptr, reinterpret_cast<sockaddr*>(&loopback), 1000));
+    while (taken < 1)
+        sched_yield();
+    EXPECT_OK(rdma_resolve_route(id, 1000));
+    while (polled < 2)
+        sched_yield();
+    EXPECT_OK(rdma_destroy_id(id));
+    EXPECT_EQ(taken.load(), 2U);
+    reader.join();
+    rdma_destroy_event_channel(channel);
 }

@@ -173,6 +173,7 @@ void ConnectionManager::create_id(Command& command) {
 
 void ConnectionManager::destroy_id(Command& command) {
     Id& id = find(command.channel, command.as<rdma_ucm_destroy_id>().id);
+    require(command.call.option == 0 || id.events_waiting == 0, EBUSY);
     command.respond(bytes_of(rdma_ucm_destroy_id_resp{id.events_reported}));
     destroy(id);
 }
