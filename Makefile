@@ -46,8 +46,8 @@ test-install:
 		pytest --verbose --durations=0 tests/install $(ARGS)
 
 test-dist:
-	@$(LAB) exec --package buildah --package mmdebstrap --package python3-venv --package rpm -- \
-		pytest --verbose tests/dist $(ARGS)
+	@$(LAB) exec --package buildah --package file --package mmdebstrap --package netavark --package python3-venv \
+		--package rpm -- pytest --verbose tests/dist $(ARGS)
 
 test-arm64:
 	@$(LAB) exec --package g++-aarch64-linux-gnu --package mmdebstrap --package qemu-system-arm/trixie-backports -- \

@@ -27,7 +27,7 @@ DIRECTORIES = ["tests/adapter", "tests/lab", "tests/process", "tests/guest"]
 # What only the full tier runs, with the packages that it needs in the root.
 ON_OTHER_MACHINES = {
     "tests/install": ["mmdebstrap", "ovmf", "python3-virt-firmware"],
-    "tests/dist": ["buildah", "mmdebstrap", "python3-venv", "rpm"],
+    "tests/dist": ["buildah", "file", "mmdebstrap", "netavark", "python3-venv", "rpm"],
     "tests/arm64": ["g++-aarch64-linux-gnu", "mmdebstrap", "qemu-system-arm/trixie-backports"],
     "tests/libvirt": ["libvirt-daemon-system", "libvirt-clients"],
 }

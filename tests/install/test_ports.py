@@ -60,10 +60,11 @@ IN_5_15 = """create_user_ah create_qp ib_qp reg_user_mr_dmabuf rereg_user_mr que
 def test_all_that_linux_5_10_lacks_is_in_5_15(handover):
     """Debian has no 5.15. So against 5.10, each line that fails must be one that 5.15 is known to take."""
     output = in_scratch_root("""
+        apt-get update -qq
+        apt-get install -qq --no-install-recommends gcc-11 >/dev/null
         sed -n 's/^deb \\(.*\\) trixie main/deb \\1 bullseye main/p' /etc/apt/sources.list >old.list
         mv old.list /etc/apt/sources.list.d
         apt-get update -qq
-        apt-get install -qq --no-install-recommends gcc-11 >/dev/null
         headers=$(apt-cache search -n '^linux-headers-5.10.0-[0-9]+-amd64' | sort -V | tail -n 1 | cut -d' ' -f1)
         apt-get download -qq $headers ${headers%amd64}common linux-kbuild-5.10
         for package in *.deb; do dpkg-deb --fsys-tarfile $package | tar -xC / --keep-directory-symlink; done
