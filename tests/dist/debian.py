@@ -30,7 +30,7 @@ def as_nobody(root, script, check=True, **directories):
     """
     command = sandbox.command(root, ["unshare", "--net", "sh", "-ec", enter, "sh", script], [*directories.values()])
     result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                            text=True, timeout=900)
+                            text=True, timeout=300)
     assert (result.returncode == 0) == check, result.stdout
     return result.stdout
 

@@ -39,11 +39,12 @@ def test_the_container_recipe_builds_the_very_same_archive(dist, tmp_path):
         buildah() {{ command buildah --root {storage} --runroot $PWD/run --storage-driver vfs "$@"; }}
         trap 'rm -rf {storage}' EXIT
         export BUILDAH_ISOLATION=chroot
+        limits="--ulimit nofile=1024:1024 --ulimit nproc=4096:4096"
         image() {{ made=$(buildah from scratch); buildah add -q $made $2 /; buildah commit -q --rm $made $1; }}
         image debian:12 {bootstrap.bare("bookworm")[0]}
         image debian:13 {bootstrap.bare("trixie")[0]}
-        (cd {CHECKOUT}; buildah build --pull=never -f examples/ci/Containerfile -t with-nohca .)
-        made=$(buildah from --pull=never with-nohca)
+        (cd {CHECKOUT}; buildah build $limits --pull=never -f examples/ci/Containerfile -t with-nohca .)
+        made=$(buildah from $limits --pull=never with-nohca)
         buildah run --user nobody $made nohca run ibv_devinfo
         cp $(buildah mount $made)/usr/src/nohca-dist/* .
     """, tmp_path)

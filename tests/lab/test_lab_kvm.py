@@ -15,18 +15,19 @@ INNER = """
         ibv_rc_pingpong -g 1 -n 200 -c $waiting localhost
         wait $!
     done
-    verbs-check no_wakeup_is_lost seconds=10
+    verbs-check events_on_vector vector=0 events=100
     verbs-check events_on_vector vector=1 events=100
 """
-# No option asks for KVM. A host that has it itself may nest only Intel's.
-OUTER = 'modprobe kvm_amd; exec scripts/lab run --guests 1 --cpus 2 --timeout 1500 -- sh -ec "$1"'
+# No option asks for KVM.
+OUTER = 'modprobe kvm_amd; exec scripts/lab run --guests 1 --cpus 2 --timeout 600 -- sh -ec "$1"'
 
 
 @pytest.mark.full
 @pytest.mark.group(kernels=["6.12"])
 def test_the_lab_takes_kvm_where_there_is_one():
     builds.user_space(["verbs-check"])
-    options = ["--guests=1", "--cpus=2", "--memory=6G", "--adapter=rxe", "--accel=tcg", "--timeout=3000",
+    # With two CPUs, the emulator has given the outer kernel an interrupt while it had them disabled.
+    options = ["--guests=1", "--cpus=1", "--memory=6G", "--adapter=rxe", "--accel=tcg", "--timeout=1500",
                f"--share={CHECKOUT}", f"--share={CACHE}", f"--env=XDG_CACHE_HOME={CACHE_HOME}"]
     output = subprocess.check_output([CHECKOUT / "scripts/lab", "run", *options, "--", "sh", "-ec", OUTER, "sh", INNER],
                                      text=True)
