@@ -21,6 +21,7 @@ constexpr auto idioms = std::to_array<std::pair<Rule, const char*>>({
     {Rule::buffer_reused, "mckey"},
     {Rule::buffer_reused, "ucmatose"},
     {Rule::buffer_reused, "udaddy"},
+    {Rule::buffer_changed, "rping"},
     {Rule::buffer_changed, "ucx_perftest"},
     {Rule::early_teardown, "ib_*_bw"},
     {Rule::early_teardown, "ib_*_lat"},
