@@ -4,7 +4,7 @@
 import subprocess
 
 import pytest
-from nohca_lab import builds
+from nohca_lab import builds, kernels
 from nohca_lab.cache import CACHE, CACHE_HOME, CHECKOUT
 
 INNER = """
@@ -25,7 +25,9 @@ OUTER = 'modprobe kvm_amd; exec scripts/lab run --guests 1 --cpus 2 --timeout 60
 @pytest.mark.full
 @pytest.mark.group(kernels=["6.12"])
 def test_the_lab_takes_kvm_where_there_is_one():
-    builds.user_space(["verbs-check"])
+    # Or the inner lab would build them, under emulation.
+    builds.user_space(["nohca", "preload", "provider", "verbs-check"])
+    builds.modules(kernels.find("6.12"))
     # With two CPUs, the emulator has given the outer kernel an interrupt while it had them disabled.
     options = ["--guests=1", "--cpus=1", "--memory=6G", "--adapter=rxe", "--accel=tcg", "--timeout=1500",
                f"--share={CHECKOUT}", f"--share={CACHE}", f"--env=XDG_CACHE_HOME={CACHE_HOME}"]
