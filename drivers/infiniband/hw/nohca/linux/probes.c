@@ -13,6 +13,11 @@
 #error
 #endif
 
+#line 1 "NOHCA_HAVE_CPUID_HEADER"
+#if !__has_include("asm/cpuid/api.h")
+#error
+#endif
+
 #line 1 "NOHCA_HAVE_CREATE_CQ_BUNDLE"
 static_assert(__same_type(((const struct ib_device_ops *)0)->create_cq,
 			  int (*)(struct ib_cq *, const struct ib_cq_init_attr *,

@@ -2,7 +2,9 @@
 /* The module's memmove, which moves every payload. The linker sends its calls here. */
 #include <linux/string.h>
 
-#if __has_include(<asm/cpuid/api.h>)
+#include "nohca-probes.h"
+
+#ifdef NOHCA_HAVE_CPUID_HEADER
 #include <asm/cpuid/api.h>
 #endif
 
