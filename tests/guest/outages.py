@@ -14,8 +14,7 @@ PATIENCE = 120
 NQN = "nqn.2014-08.org.example:disk0"
 DRIVER, SLOT = "/sys/bus/pci/drivers/nohca", "0000:01:00.0"
 FUNCTION = f"{DRIVER}/{SLOT}"
-UNDO = 'undo() { echo "$*" >>/tmp/undo-target; }'
-LIBRARY = f"server_address=192.0.2.1; {UNDO}; cd '{CHECKOUT}/examples/lib'; . ./disk.sh; . ./nvme.sh"
+LIBRARY = f"server_address=192.0.2.1; undo() {{ :; }}; cd '{CHECKOUT}/examples/lib'; . ./disk.sh; . ./nvme.sh"
 
 
 def monitor(node, command, until=None, **arguments):
@@ -50,9 +49,9 @@ class Victim:
     """Guest 1 serves a disk. Guest 2 uses it, beside verbs traffic of its own."""
 
     def __init__(self, lab):
-        self.target, self.node = lab[1], lab[2]
+        self.node = lab[2]
         self.network = lab.cluster.network
-        self.target.run(f"{LIBRARY}; make_disks; start_target")
+        lab[1].run(f"{LIBRARY}; make_disks; start_target")
         survive = verbs_check.command("survive", address=self.node.ipv4, target=lab[1].ipv4, nqn=NQN)
         self.program = self.node.start(f"modprobe nvme-rdma; RDMAV_ALLOW_DISASSOC_DESTROY=1 exec {survive}", True)
         self.orders = 0
@@ -79,7 +78,6 @@ class Victim:
     def finish(self):
         self.program.stop()
         self.node.run(f"nvme disconnect --nqn {NQN}", PATIENCE)
-        self.target.run("tac /tmp/undo-target | sh -e; rm /tmp/undo-target", PATIENCE)
 
     @property
     def server(self):

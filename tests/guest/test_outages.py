@@ -19,6 +19,9 @@ def test_each_outage_fails_cleanly_and_data_survives(lab):
     for name in outages.OUTAGES:
         victim.suffer(name)
     victim.finish()
+    # Later tests need other guests. The target keeps null_blk, and lockdep objects to Linux 6.12's own lock orders
+    # in nvmet if the target is taken down, and in ib_uverbs if a process forks after a device's removal.
+    lab.reusable = False
 
 
 def await_device(lab):

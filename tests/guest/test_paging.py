@@ -31,10 +31,6 @@ def test_pages_are_swapped_migrated_and_taken_away_under_traffic(lab):
     after = kernel_counts(node)
     swapped = "pswpout" if lab.cluster.options.kernel == "debug" else "pswpin"
     assert after[swapped] > before[swapped] and after["pgmigrate_success"] > before["pgmigrate_success"]
-    # The outage test has removed a device in this boot, and the next test forks with one open. ib_uverbs of Linux 6.12
-    # takes its disassociation_lock and mmap_lock in opposite orders for the two, which lockdep would report.
-    if lab.cluster.options.kernel == "debug":
-        lab.reusable = False
 
 
 @pytest.mark.lab(
