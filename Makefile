@@ -41,20 +41,8 @@ test:
 test-full:
 	@$(LAB) exec -- scripts/test full
 
-test-install:
-	@$(LAB) exec --package mmdebstrap --package ovmf --package python3-virt-firmware -- \
-		pytest --verbose --durations=0 tests/install $(ARGS)
-
-test-dist:
-	@$(LAB) exec --package buildah --package file --package mmdebstrap --package netavark --package python3-venv \
-		--package rpm -- pytest --verbose tests/dist $(ARGS)
-
-test-arm64:
-	@$(LAB) exec --package g++-aarch64-linux-gnu --package mmdebstrap --package qemu-system-arm/trixie-backports -- \
-		pytest --verbose tests/arm64 $(ARGS)
-
-test-libvirt:
-	@$(LAB) exec --package libvirt-daemon-system --package libvirt-clients -- pytest --verbose tests/libvirt
+test-install test-dist test-arm64 test-libvirt: test-%:
+	@$(LAB) exec $(addprefix --package=,$(file <tests/$*/packages.txt)) -- pytest --verbose tests/$* $(ARGS)
 
 test-unwinding:
 	@$(LAB) exec -- pytest --verbose tests/guest/test_unwinding.py

@@ -48,11 +48,10 @@ void check_for_provider() {
     std::snprintf(path.data(), path.size(), "%.*slibnohca-rdmav%u.so", folder, own.dli_fname, abi);
     if (access(path.data(), F_OK) == 0)
         return;
-    std::fprintf(
-        stderr,
-        "nohca: this nohca has no provider for %s, whose private ABI is %u. The archive "
-        "of `make dist` serves rdma-core 39 to 65; for a later one, build nohca against it\n",
-        realpath(library, path.data()) ? path.data() : library, abi);
+    std::fprintf(stderr,
+                 "nohca: this nohca has no provider for %s, whose private ABI is %u. The archive "
+                 "of `make dist` serves many releases; for a later one, build nohca against it\n",
+                 realpath(library, path.data()) ? path.data() : library, abi);
 }
 
 } // namespace nohca::process

@@ -24,13 +24,8 @@ CTEST_TIMEOUT_SECONDS = 900
 # The markers that select each tier's pytest cases.
 TIERS = {"quick": "quick and not full", "default": "not full", "full": ""}
 DIRECTORIES = ["tests/adapter", "tests/lab", "tests/process", "tests/guest"]
-# What only the full tier runs, with the packages that it needs in the root.
-ON_OTHER_MACHINES = {
-    "tests/install": ["mmdebstrap", "ovmf", "python3-virt-firmware"],
-    "tests/dist": ["buildah", "file", "mmdebstrap", "netavark", "python3-venv", "rpm"],
-    "tests/arm64": ["g++-aarch64-linux-gnu", "mmdebstrap", "qemu-system-arm/trixie-backports"],
-    "tests/libvirt": ["libvirt-daemon-system", "libvirt-clients"],
-}
+# What only the full tier runs. Each has a packages.txt, with what it needs in the root.
+ON_OTHER_MACHINES = ["tests/install", "tests/dist", "tests/arm64", "tests/libvirt"]
 # For the tests that are marked `tools`.
 TOOLS = ["chromium", "hwloc-nox", "infiniband-diags", "libgloo-dev", "prometheus-node-exporter"]
 
@@ -80,8 +75,8 @@ def _ctest(tier: str) -> Job:
 
 def _pytest(name: str, tests: list[str], kernels: list[str], needs_tools: bool) -> Job:
     """One group of tests/conftest.py."""
-    packages = next((names for top, names in ON_OTHER_MACHINES.items() if tests[0].startswith(top)), None)
-    packages = TOOLS if needs_tools else packages
+    top = next((top for top in ON_OTHER_MACHINES if tests[0].startswith(top)), None)
+    packages = TOOLS if needs_tools else (CHECKOUT / top / "packages.txt").read_text().split() if top else None
     listing, report = (OUTPUT / f"{file_name(name)}.{suffix}" for suffix in ("tests", "xml"))
     listing.write_text("".join(f"{test}\n" for test in tests))
 

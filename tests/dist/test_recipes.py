@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The other ways to nohca: pip with a git URL, the container recipe, the workflows, and the RPM spec."""
 
+import hashlib
 import shutil
 import subprocess
+import tarfile
 
 import conda
 import debian
@@ -32,6 +34,11 @@ def test_pip_installs_from_a_git_url(tmp_path):
     assert debian.pings(output) == 3
 
 
+def digests(directory):
+    with tarfile.open(*directory.glob("nohca-*.tar.gz")) as archive:
+        return {member.name: hashlib.sha256(archive.extractfile(member).read()).hexdigest() for member in archive}
+
+
 def test_the_container_recipe_builds_the_very_same_archive(dist, tmp_path):
     """It has no compiler cache, and another root. Bare roots stand in for Debian's images."""
     storage = CACHE / "containers"
@@ -49,6 +56,7 @@ def test_the_container_recipe_builds_the_very_same_archive(dist, tmp_path):
         cp $(buildah mount $made)/usr/src/nohca-dist/* .
     """, tmp_path)
     assert "PORT_ACTIVE" in output and "libibverbs: Warning" not in output
+    assert digests(tmp_path) == digests(dist)
     assert len(files := [*dist.glob("nohca-*")]) == 2
     assert all(file.read_bytes() == (tmp_path / file.name).read_bytes() for file in files)
 
