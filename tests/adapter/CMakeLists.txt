@@ -14,7 +14,9 @@ target_compile_options(adapter_tests PRIVATE -O0 -g1)
 compile_by_directory(adapter_tests)
 target_link_libraries(adapter_tests PRIVATE adapter GTest::gmock GTest::gtest_main)
 add_dependencies(adapter_tests nohca threaded-server)
-gtest_discover_tests(adapter_tests TEST_PREFIX adapter. TEST_FILTER -*Threads* PROPERTIES TIMEOUT 60)
+gtest_discover_tests(adapter_tests TEST_PREFIX adapter. TEST_FILTER -*Threads*:Keeper.* PROPERTIES TIMEOUT 60)
+# They wait for timeouts of seconds.
+gtest_discover_tests(adapter_tests TEST_PREFIX adapter. TEST_FILTER Keeper.* PROPERTIES TIMEOUT 60 LABELS slow)
 add_test(NAME adapter.threads COMMAND adapter_tests --gtest_filter=*Threads*)
 set_tests_properties(adapter.threads PROPERTIES LABELS slow)
 

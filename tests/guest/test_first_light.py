@@ -50,7 +50,6 @@ def test_pingpong_data_is_intact_on_other_kernels(lab, mode):
     test_pingpong_data_is_intact(lab, mode)
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("program", ["ib_write_bw", "ib_read_bw", "ib_send_bw", "ib_read_lat"])
 @pytest.mark.parametrize("size", [64, 65536])
 def test_perftest(lab, program, size):

@@ -53,6 +53,7 @@ def test_modules_build_with_ubuntus_compilers(handover, kernel, gcc, option):
 
 
 # What Linux gained between 5.10 and 5.15: ports as u32, QPs that ib_core allocates, and the like.
+# Each is in the BTF of Ubuntu's 5.15.0-25, as the DepSurf dataset lists it, with the type that it has in 6.1.
 IN_5_15 = """create_user_ah create_qp ib_qp reg_user_mr_dmabuf rereg_user_mr query_port get_port_immutable
     get_link_layer query_pkey device_group alloc_hw_port_stats get_hw_stats process_mad ethtool_sprintf""".split()
 
