@@ -202,18 +202,23 @@ struct Poller {
             cq.queue.unlock();
     }
 
-    /// Ends a poll that found nothing. It sleeps without the lock.
-    [[gnu::always_inline]] static void give_up(Cq& cq) {
+    /// For a poll that found nothing. It sleeps without the lock. True if it may have run the
+    /// adapter or left the CPU: the poll then looks once more, so that "empty" is never old news.
+    /// libfabric, for one, next reads rdma_cm's events, and drops a disconnected QP with its CQEs.
+    [[gnu::always_inline]] static bool pause(Cq& cq) {
         const u32 sleep_ns = cq.backoff.after_poll<variant.backoff>(false);
         const hw::Crowding crowding = cq.queue.crowding();
         unlock(cq);
         if (cq.device.shared.catch_up())
-            return;
+            return true;
         sleep_for(sleep_ns);
         if constexpr (variant.backoff == BackoffKind::courteous) {
-            if (courtesy.note_empty_poll(cq.device.pace)) [[unlikely]]
+            if (courtesy.note_empty_poll(cq.device.pace)) [[unlikely]] {
                 be_courteous(cq.device, crowding);
+                return true;
+            }
         }
+        return sleep_ns != 0 || cq.device.shared.reports_empty_polls();
     }
 
     [[gnu::always_inline]] static void end(ibv_cq_ex* ibv) {
@@ -228,19 +233,23 @@ struct Poller {
     [[gnu::always_inline]] static int poll(Cq& cq, int most, ibv_wc* wc) {
         lock(cq);
         if (!cq.queue.idle<variant.entry_size>())
-            return drain(cq, most, wc);
-        give_up(cq);
-        return 0;
+            return drain(cq, most, wc, false);
+        if (!pause(cq))
+            return 0;
+        lock(cq);
+        return drain(cq, most, wc, true);
     }
 
-    [[gnu::noinline]] static int drain(Cq& cq, int most, ibv_wc* wc) {
+    [[gnu::noinline]] static int drain(Cq& cq, int most, ibv_wc* wc, bool has_paused) {
         int count = 0;
         for (Polled polled; count < most && take<variant>(cq, polled); ++count)
             decode(cq, polled, wc[count]);
-        if (count == 0) [[unlikely]]
-            give_up(cq);
-        else
+        if (count != 0) [[likely]]
             end(&cq);
+        else if (has_paused)
+            unlock(cq);
+        else
+            pause(cq);
         return count;
     }
 
@@ -261,7 +270,12 @@ struct Poller {
         lock(cq);
         if (advance(cq))
             return 0;
-        give_up(cq);
+        if (!pause(cq))
+            return ENOENT;
+        lock(cq);
+        if (advance(cq))
+            return 0;
+        unlock(cq);
         return ENOENT;
     }
 

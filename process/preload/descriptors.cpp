@@ -126,6 +126,10 @@ std::optional<ssize_t> write_to_ucma(int original, ConstBytes command) {
     const bool reads = code == RDMA_USER_CM_CMD_GET_EVENT;
     if (reads)
         note_reader_back(original);
+    // Asking the hub takes long enough for an event to come that is later than this call, and so
+    // later than CQEs which the caller's last poll has not seen.
+    if (reads && role_of(original) == Role::ucma && !await_event(descriptor))
+        return -1;
     for (;;) {
         const std::optional<int> result = code == RDMA_USER_CM_CMD_DESTROY_ID
                                               ? destroy_id(original, descriptor, command)

@@ -128,6 +128,15 @@ def test_libfabric(any_box, endpoint):
     any_box.run(f"pair 47592 '{command}' '{command} {ADDRESS}'")
 
 
+@pytest.mark.full
+def test_libfabric_sees_its_last_cqes_before_the_peers_disconnect(box):
+    """It polls, reads rdma_cm's events, and at a disconnect destroys the QP. On busy CPUs, time between those shows."""
+    command = "FI_PROVIDER=verbs,ofi_rxm timeout 20 fi_pingpong -p verbs -e rdm -S 262144 -I 3"
+    box.run(f"""repeat() {{ for _ in $(seq 80); do pair $1 "{command} -B $1" "{command} -P $1 {ADDRESS}"; done; }}
+                repeat 47601 & other=$!
+                repeat 47602; wait $other""")
+
+
 def test_rping_ends_well_although_it_closes_its_channel_under_a_thread(box):
     """On one CPU, that thread is often still on its way back from the last event."""
     pairs = "for _ in {1..40}; do pair cm 'rping -s -C 1' 'rping -c -C 1 -a 127.0.0.1'; done"
