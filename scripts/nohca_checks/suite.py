@@ -40,7 +40,8 @@ def run(runner: Runner, tier: str) -> None:
     modules = [Job(_modules(name), [LAB, "build", "--kernel", name]) for name in kernels]
     jobs = [modules[0], Job(USER_SPACE, [LAB, "build", "--user-space"]), *modules[1:]]
     if collection.passed:
-        jobs += [_pytest(**group) for group in json.loads(PLAN.read_text())]
+        groups = sorted(json.loads(PLAN.read_text()), key=lambda group: "debug" not in group["kernels"])
+        jobs += [_pytest(**group) for group in groups]
     if tier != "quick":
         jobs.append(Job("KUnit", _in_lab(["scripts/kunit"]), [USER_SPACE, _modules("debug")], _ktap))
     jobs.append(_ctest(tier))

@@ -84,7 +84,7 @@ def test_rdma_works_after_a_suspend(lab):
     await_device(lab)
 
 
-@pytest.mark.lab("--kernel debug --adapter soft")
+@pytest.mark.lab(full=["--kernel debug --adapter soft"])
 def test_fatal_error_of_the_kernel_board(lab):
     program = endure(lab[1], pause_us=5000)
     lab[1].run("nohca fault set fatal 20")

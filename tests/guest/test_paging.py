@@ -21,7 +21,7 @@ def kernel_counts(node):
     return {name: int(count) for name, count in map(str.split, node.run("cat /proc/vmstat").stdout.splitlines())}
 
 
-@pytest.mark.lab(*TWO_CPUS, DEBUG_PCI, full=["--kernel debug --adapter soft --cpus 2", "--iommu --cpus 2"])
+@pytest.mark.lab(*TWO_CPUS, full=[DEBUG_PCI, "--kernel debug --adapter soft --cpus 2", "--iommu --cpus 2"])
 def test_pages_are_swapped_migrated_and_taken_away_under_traffic(lab):
     node = lab[1]
     before = kernel_counts(node)
@@ -34,7 +34,7 @@ def test_pages_are_swapped_migrated_and_taken_away_under_traffic(lab):
 
 
 @pytest.mark.lab(
-    DEBUG_PCI, full=[LATEST_MIXED, OLDEST_WITH_RXE, "--kernel 6.1", "--kernel debug --adapter soft --cpus 2"])
+    full=[DEBUG_PCI, LATEST_MIXED, OLDEST_WITH_RXE, "--kernel 6.1", "--kernel debug --adapter soft --cpus 2"])
 def test_each_kind_of_memory_on_other_kernels(lab):
     for node in [node for node in lab.nodes if node.adapter != "rxe"]:
         has_udmabuf = node.run("test -e /dev/udmabuf", check=False).status == 0

@@ -8,7 +8,7 @@ from pyverbs_suite import NAMES, RUNNER, UNPACKED, is_listed
 
 FEWEST_PASSES = {"pci": 171, "soft": 160}
 
-pytestmark = pytest.mark.lab("--guests 1", full=["--guests 1 --adapter soft"])
+pytestmark = pytest.mark.lab(full=["--guests 1", "--guests 1 --adapter soft"])
 
 
 @pytest.fixture(scope="session")

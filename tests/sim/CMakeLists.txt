@@ -37,8 +37,8 @@ compile_by_directory(nohca-sim)
 add_test(NAME sim.seeds.quick COMMAND nohca-sim 1 50)
 add_test(NAME sim.seeds.low COMMAND nohca-sim 51 500)
 add_test(NAME sim.seeds.high COMMAND nohca-sim 501 2000)
-set_tests_properties(sim.crowds sim.seeds.low PROPERTIES LABELS slow)
-set_tests_properties(sim.seeds.high PROPERTIES LABELS full)
+set_tests_properties(sim.seeds.low PROPERTIES LABELS slow)
+set_tests_properties(sim.crowds sim.seeds.high PROPERTIES LABELS full)
 
 # Only the main thread enters the driver core, so TSan can do with the plain one.
 add_library(sim-core STATIC ${core})
