@@ -114,7 +114,7 @@ def test_netdev_has_a_queue_for_each_cpu(lab):
     assert "tcp-segmentation-offload: on" in features and "receive-hashing: on" in features
 
 
-@pytest.mark.lab("--guests 2 --cpus 2", full=["--kernel 6.1 --cpus 2", "--kernel latest --cpus 2"])
+@pytest.mark.lab(full=["--guests 2 --cpus 2", "--kernel 6.1 --cpus 2", "--kernel latest --cpus 2"])
 def test_ethtool_shows_and_sets_the_spreading(lab):
     node = lab[1]
     key = ":".join(re.findall("..", RSS_KEY))

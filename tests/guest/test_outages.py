@@ -62,6 +62,22 @@ def test_a_guest_reboots_without_a_server_and_waits_for_one(lab):
     lab.reusable = False
 
 
+@pytest.mark.lab(full=["--kernel debug"])
+def test_a_start_is_tried_again_after_the_netdevs_registration_failed(lab):
+    network, node = lab.cluster.network, lab[1]
+    refusal = "/sys/kernel/debug/notifier-error-inject/netdev/actions/NETDEV_REGISTER/error"
+    node.run("rmmod nohca")
+    network.servers[0].stop(signal.SIGKILL)
+    node.run(f"echo -5 >{refusal}; modprobe nohca")
+    network.restart(network.servers[0])
+    node.wait_for("dmesg | grep -q 'the adapter did not start'", 60)
+    node.run(f"echo 0 >{refusal}")
+    node.wait_for("dmesg | grep -q 'the adapter is back'", 60)
+    node.run("lab-setup-adapter")
+    await_device(lab)
+    lab.reusable = False
+
+
 @pytest.mark.lab(full=[""])
 def test_traffic_survives_a_host_that_sleeps(lab):
     program, server = endure(lab[1], pause_us=1000), lab.cluster.network.servers[0]

@@ -95,7 +95,7 @@ def test_tools_that_read_sysfs(lab):
     assert lab[1].run("hwloc-calc os=mlx5_0 --intersect numa --physical-output").stdout.strip() == "1"
 
 
-@pytest.mark.lab(PCI, full=[SOFT])
+@pytest.mark.lab(full=[PCI, SOFT])
 def test_nvme_multipath_loses_each_rail_and_no_io(lab):
     output = follow(lab, "nvme-multipath.sh")
     assert re.findall(r"rail (\d) is down", output) == ["1", "0"] and re.findall(r"err= *(\d+)", output) == ["0"]

@@ -158,6 +158,7 @@ def check_a_rebuilt_program_runs(attach, share):
     assert lab(*attach, "--", "./version", input="").stdout == "new\n"
 
 
+@pytest.mark.full
 def test_a_kept_lab_serves_terminals_and_faults_until_it_is_down(share):
     name = ["--name", f"test-{os.getpid()}"]
     before = running_qemus()
