@@ -153,6 +153,7 @@ def test_libfabric(lab):
     assert re.findall(r"^(\w+) +20 +=20 ", client, re.MULTILINE) == ["64", "256k"] * 2
 
 
+@pytest.mark.full
 def test_qperf(lab):
     _, client = follow(lab, "qperf.sh", to_server=MIB, to_client=MIB)
     assert len(re.findall(r"^ +(?:latency|bw|msg_rate) += +[1-9]", client, re.MULTILINE)) >= 6

@@ -133,6 +133,7 @@ def test_tracepoints_show_commands_and_events(lab):
     assert re.search(r"nohca_event: device=nohca0 vector=0 type=qp_request_error object=[1-9]", trace)
 
 
+@pytest.mark.lab("", full=["--adapter soft"])
 def test_gdb_stops_at_the_first_error_with_the_providers_symbols(lab):
     run = lab[1].run("NOHCA_STOP=1 gdb -nx -batch -ex run -ex backtrace mistake-write-past-region")
     assert "ends 96 bytes past" in run.stderr and re.search(r"its entry:( [0-9a-f]{2}){32}$", run.stderr, re.M)
@@ -142,7 +143,7 @@ def test_gdb_stops_at_the_first_error_with_the_providers_symbols(lab):
 
 
 # The soft board adds a system call to what the provider does on the PCI board.
-@pytest.mark.lab("--adapter soft")
+@pytest.mark.lab(full=["--adapter soft"])
 def test_a_correct_program_is_clean_under_valgrind(lab):
     check = verbs_check.command("fills_fresh_heap")
     # libibverbs keeps its list of devices by inner pointers, which count as possible leaks.

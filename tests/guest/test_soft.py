@@ -12,7 +12,7 @@ from scapy.layers.inet6 import IPv6
 
 pytestmark = pytest.mark.lab("--adapter soft")
 node = pytest.fixture(guest_with_namespaces)
-on_the_debug_kernel = pytest.mark.lab("--kernel debug --adapter soft")
+on_the_debug_kernel = pytest.mark.lab("--guests 1 --kernel debug --adapter soft")
 
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 ROCE_PORT = f"{4791:04X}"
@@ -58,7 +58,7 @@ def test_unloading_removes_every_link(lab):
     lab[1].run("rmmod nohca_soft; [ ! -e /sys/class/infiniband/nohca0 ]")
     assert ROCE_PORT not in lab[1].run("cat /proc/net/udp /proc/net/udp6").stdout
     lab[1].run("lab-setup-adapter")
-    lab.pair("ibv_rc_pingpong -c -e -g 1 -n 20")
+    lab.pair("ibv_rc_pingpong -c -e -g 1 -n 20", client_index=1)
 
 
 def forged_write_lands(victim, own, forger, source):
@@ -95,7 +95,8 @@ def test_a_link_has_no_parent_for_smc_to_take_for_a_pci_device(lab):
     lab[1].run("cd /sys/class/infiniband/nohca0; [ ! -e device ]")
 
 
-@pytest.mark.lab(full=["--kernel debug --adapter soft"])
+@pytest.mark.full
+@on_the_debug_kernel
 def test_a_link_can_be_deleted_while_it_is_added(node):
     node.run("ip -n a link add alone type dummy")
     deleting = node.start("while :; do rdma link delete racy 2>/dev/null || true; done")
@@ -160,6 +161,7 @@ def test_address_handles_end_at_the_limit(lab):
     verbs_check.run(lab[1], "address_handles_end_at_the_limit")
 
 
+@pytest.mark.full
 def test_a_flood_starves_no_task_on_one_cpu(lab):
     flood = "ib_write_bw -F -x 1 --run_infinitely --size 1048576 --qp 8"
     lab[1].start(flood)

@@ -41,7 +41,7 @@ def test_cqs_spread_over_interrupts_by_comp_vector(lab):
     assert first != second and "MSI" in first and "MSI" in second
 
 
-@pytest.mark.lab("--guests 1 --cpus 2 --append pci=nomsi")
+@pytest.mark.lab(full=["--guests 1 --cpus 2 --append pci=nomsi"])
 def test_all_works_with_intx_alone(lab):
     node = lab[1]
     assert len(interrupts(node)) == 1 and "IO-APIC" in busiest_interrupt(node, 0)

@@ -131,6 +131,7 @@ def test_nothing_outlives_the_lab(how):
     os.close(ended)
 
 
+@pytest.mark.full
 def test_shell_moves_between_guests():
     result = lab("shell", "--adapter", "rxe", input="\x1decho in $(hostname); exit 3\n")
     assert result.returncode == 3
