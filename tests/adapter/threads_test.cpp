@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // A server that lends adapters to other threads: the real program, and the same under TSan.
+#include <bitset>
 #include <csignal>
 #include <deque>
 #include <fstream>
@@ -46,8 +47,10 @@ protected:
     /// Fills the queue of each pair's first guest.
     void stream() {
         for (u32 index = 0; index < guests.size(); index += 2) {
-            for (; const auto status = guests[index].poll(); --in_flight[index])
+            for (; const auto status = guests[index].poll(); --in_flight[index]) {
                 ASSERT_EQ(status, hw::CompletionStatus::success);
+                has_delivered.set(index / 2);
+            }
             for (; in_flight[index] < depth; ++in_flight[index])
                 guests[index].post_send(hw::SendOpcode::write, 0, 0, streamed);
         }
@@ -60,14 +63,16 @@ protected:
         return std::ranges::count(words, "ID:");
     }
 
+    /// A loan alone shows no traffic: the commands of the set-up can earn one.
     bool stream_until_lent(size_t wanted) {
-        return eventually([&] { return stream(), loans() >= wanted; });
+        return eventually([&] { return stream(), has_delivered.all() && loans() >= wanted; });
     }
 
     Directory directory;
     std::optional<Program> server;
     std::deque<Guest> guests;
     std::array<u32, count> in_flight{};
+    std::bitset<count / 2> has_delivered;
     u32 streamed = message;
 };
 
