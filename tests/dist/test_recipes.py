@@ -43,7 +43,7 @@ def test_the_container_recipe_builds_the_very_same_archive(dist, tmp_path):
     """It has no compiler cache, and another root. Bare roots stand in for Debian's images."""
     storage = CACHE / "containers"
     output = shell(f"""
-        buildah() {{ command buildah --root {storage} --runroot $PWD/run --storage-driver vfs "$@"; }}
+        buildah() {{ command buildah --root {storage} --runroot {tmp_path}/run --storage-driver vfs "$@"; }}
         trap 'rm -rf {storage}' EXIT
         export BUILDAH_ISOLATION=chroot
         limits="--ulimit nofile=1024:1024 --ulimit nproc=4096:4096"
