@@ -20,17 +20,10 @@ GBITS, RATE, LATENCY = "BW average[Gb/sec]", "MsgRate[Mpps]", "t_typical[usec]"
 Measure = Callable[[Lab], Samples]
 
 
-def run_perftest(lab: Lab, command: str, tries: int = 5, **where: int) -> dict[str, float]:
-    if " -R " not in command:
-        return perftest_result(lab.pair(f"{command} -F", **where)[1])
-    try:
-        return perftest_result(lab.pair(f"{command} -F", port=None, **where)[1])
-    except AssertionError as error:
-        # perftest's server listens a second time, and its client can get there first.
-        if tries == 1 or "RDMA_CM_EVENT_REJECTED; error: 8" not in str(error):
-            raise
-        lab.stop_commands()
-        return run_perftest(lab, command, tries - 1, **where)
+def run_perftest(lab: Lab, command: str, client_index: int = 2) -> dict[str, float]:
+    if " -R " in command:
+        return lab.perftest_by_rdma_cm(f"{command} -F", lab[1].ipv4, client_index=client_index)
+    return perftest_result(lab.pair(f"{command} -F", client_index=client_index)[1])
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from ipaddress import ip_address
 from signal import SIGKILL
 
-from nohca_lab import options
+from nohca_lab import builds, options
 from nohca_lab.cluster import Cluster, Timeout
 from nohca_lab.guest import Guest, Input, Job
 
@@ -153,6 +153,14 @@ class Lab(ExitStack):
         calling = self[client_index].run(client or f"{server} {host.ipv4}", timeout, check=False)
         assert calling.status == 0, f"{calling}\n{serving}"
         return serving.wait(timeout), calling
+
+    def perftest_by_rdma_cm(
+        self, command: str, address: str, server_index: int = 1, client_index: int = 2
+    ) -> dict[str, float]:
+        """Runs both sides of a perftest command that has -R. For the preload, see its source in examples/perftest."""
+        builds.user_space(["perftest-listen-early"])
+        server = f"LD_PRELOAD={shlex.quote(str(builds.USER / 'lib/perftest-listen-early.so'))} {command}"
+        return perftest_result(self.pair(server, f"{command} {address}", None, server_index, client_index)[1])
 
     def stop_commands(self) -> None:
         for node in self.nodes:

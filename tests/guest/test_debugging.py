@@ -71,7 +71,7 @@ def test_rdma_cm_is_explained_and_an_ordinary_connection_is_no_trouble(lab):
     rping = f"rping -a {lab[1].ipv4} -C 3"
     lab.pair(f"{rping} -s", f"{rping} -c", port=None)
     lab.pair("ucmatose", f"ucmatose -s {lab[1].ipv4}", port=None)
-    lab.pair("ib_send_bw -R -F --iters 50", port=None)
+    lab.perftest_by_rdma_cm("ib_send_bw -R -F --iters 50", lab[1].ipv4)
     lab.run(f"sleep 1.1; nohca why --check --since {time.monotonic() - started:.3f}")
 
     node.run(f"! {rping} -c -p 7001; ! udaddy -s {lab[1].ipv4}")

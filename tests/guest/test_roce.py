@@ -112,8 +112,8 @@ def test_pingpong(lab, program, family):
 def test_perftest_connects_by_rdma_cm(lab, program, family):
     script = f"{program} -R -F --size 8192 --iters 100" + " --ipv6-addr" * (family == "ipv6")
     for server, client in roles(lab):
-        _, calling = pair(lab, server, client, script, f"{script} {getattr(server, family)}", port=None)
-        assert perftest_result(calling)["#iterations"] == 100
+        result = lab.perftest_by_rdma_cm(script, getattr(server, family), server.index, client.index)
+        assert result["#iterations"] == 100
 
 
 @every_pair

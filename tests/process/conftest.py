@@ -8,7 +8,8 @@ from nohca_lab import builds
 
 @pytest.fixture(scope="session")
 def built():
-    builds.user_space(["nohca", "preload", "provider", "verbs-check", "mistakes", "checker-cases"])
+    builds.user_space(["nohca", "preload", "provider", "verbs-check", "mistakes", "checker-cases",
+                       "perftest-listen-early"])
 
 
 @pytest.fixture

@@ -82,14 +82,27 @@ def test_pingpong(any_box, program, mode):
 
 
 @pytest.mark.parametrize("test", [
-    "write_bw", "read_bw", "send_bw", "atomic_bw", "write_lat", "read_lat", "send_lat", "atomic_lat", "write_bw -R",
+    "write_bw", "read_bw", "send_bw", "atomic_bw", "write_lat", "read_lat", "send_lat", "atomic_lat",
     "write_bw -b -q 4", "send_bw -c UD", "send_bw -c UC", "write_bw -c XRC", "send_bw --use-srq", "send_lat -e",
     "write_bw --odp", "read_bw --odp", "send_lat --odp",
 ])
 def test_perftest(any_box, test):
     command = f"ib_{test} -F -n 600"
-    port = "cm" if "-R" in test else 18515
-    assert "#iterations" in any_box.run(f"pair {port} '{command}' '{command} 127.0.0.1'").stdout
+    assert "#iterations" in any_box.run(f"pair 18515 '{command}' '{command} 127.0.0.1'").stdout
+
+
+def test_perftest_by_rdma_cm_with_a_server_that_is_slow_to_listen_again(any_box):
+    """The server calls rdma_getaddrinfo after it has told the client to go on. See examples/perftest."""
+    slow = r"""#include <dlfcn.h>
+        #include <unistd.h>
+        int rdma_getaddrinfo(void *node, void *service, void *hints, void *found) {
+            usleep(200000);
+            return ((typeof(rdma_getaddrinfo) *)dlsym(RTLD_NEXT, __func__))(node, service, hints, found);
+        }"""
+    any_box.shell('cc -shared -fPIC -x c -o slow.so - <<<"$1"', slow)
+    preload = "LD_PRELOAD=$LD_PRELOAD:/tmp/slow.so:/tmp/src/build/user/lib/perftest-listen-early.so"
+    command = "ib_write_bw -R -q 2 -F -n 600"
+    assert "#iterations" in any_box.run(f"pair cm '{preload} {command}' '{command} 127.0.0.1'").stdout
 
 
 @pytest.mark.parametrize("transports, test", [
