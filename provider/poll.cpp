@@ -229,27 +229,33 @@ struct Poller {
         unlock(cq);
     }
 
-    /// Most polls find nothing. They get a function that has next to no registers to save.
-    [[gnu::always_inline]] static int poll(Cq& cq, int most, ibv_wc* wc) {
+    /// Calls `look` with the lock held, and again after a pause. A look that finds something gives
+    /// its count, and the lock is then its own to release.
+    [[gnu::always_inline]] static int find(Cq& cq, auto look) {
         lock(cq);
-        if (!cq.queue.idle<variant.entry_size>())
-            return drain(cq, most, wc, false);
+        if (const int count = look())
+            return count;
         if (!pause(cq))
             return 0;
         lock(cq);
-        return drain(cq, most, wc, true);
+        const int count = look();
+        if (count == 0)
+            unlock(cq);
+        return count;
     }
 
-    [[gnu::noinline]] static int drain(Cq& cq, int most, ibv_wc* wc, bool has_paused) {
+    /// Most polls find nothing, and are spared the call to `drain`.
+    [[gnu::always_inline]] static int poll(Cq& cq, int most, ibv_wc* wc) {
+        return find(cq,
+                    [&] { return cq.queue.idle<variant.entry_size>() ? 0 : drain(cq, most, wc); });
+    }
+
+    [[gnu::noinline]] static int drain(Cq& cq, int most, ibv_wc* wc) {
         int count = 0;
         for (Polled polled; count < most && take<variant>(cq, polled); ++count)
             decode(cq, polled, wc[count]);
         if (count != 0) [[likely]]
             end(&cq);
-        else if (has_paused)
-            unlock(cq);
-        else
-            pause(cq);
         return count;
     }
 
@@ -267,16 +273,8 @@ struct Poller {
         Cq& cq = Cq::from(ibv);
         if (variant.checked && !check::may_poll(cq))
             return EINVAL;
-        lock(cq);
-        if (advance(cq))
-            return 0;
-        if (!pause(cq))
-            return ENOENT;
-        lock(cq);
-        if (advance(cq))
-            return 0;
-        unlock(cq);
-        return ENOENT;
+        const auto look = [&] [[gnu::always_inline]] { return advance(cq); };
+        return find(cq, look) ? 0 : ENOENT;
     }
 
     /// Entries go back one by one, since a program may post more for each, and never end its poll.
