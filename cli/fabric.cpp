@@ -74,7 +74,8 @@ void reach_fabric(const fs::path& program, const std::string& fabric,
     if (process::hold_hub(fabric, getpid(), topology))
         return;
     // A process of its own, so that it does not go by the command's name.
-    const Finished starter = run_program({program, "hub", fabric, topology_text(topology)});
+    const Finished starter =
+        run_program({program, "hub", fabric, std::to_string(getpid()), topology_text(topology)});
     if (!starter.succeeded) {
         std::fputs(starter.errors.c_str(), stderr);
         std::exit(EXIT_FAILURE);

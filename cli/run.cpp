@@ -34,6 +34,7 @@ struct RunArguments {
 
 struct HubArguments {
     std::string fabric;
+    std::string holder; ///< not the parent's pid, which is init's if the command has been killed
     std::string devices;
 };
 
@@ -92,7 +93,8 @@ void run(const RunArguments& typed) {
 }
 
 void hub(const HubArguments& typed) {
-    process::hold_or_become_hub(typed.fabric, getppid(), parse_topology_text(typed.devices));
+    process::hold_or_become_hub(typed.fabric, std::stoi(typed.holder),
+                                parse_topology_text(typed.devices));
 }
 
 } // namespace
@@ -140,6 +142,7 @@ void describe_run(Command program) {
     Command hidden = program.add_hidden("hub");
     HubArguments& told = hidden.runs(hub);
     hidden.option("DIR", "", told.fabric, "").required();
+    hidden.option("PID", "", told.holder, "").required();
     hidden.option("DEVICES", "", told.devices, "");
 }
 

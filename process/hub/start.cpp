@@ -47,11 +47,10 @@ os::Descriptor lock(const std::string& fabric) {
     return is_there ? std::move(directory) : os::Descriptor();
 }
 
-/// Nobody is to wait for the hub, or to end it along with a job.
+/// Nobody is to wait for the hub. The command starts as soon as this process has ended.
 void detach() {
     if (os::check(fork(), "fork") != 0)
         _exit(EXIT_SUCCESS);
-    setsid();
     const os::Descriptor null(open("/dev/null", O_RDWR));
     for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
         dup2(null.get(), standard);
@@ -120,6 +119,8 @@ bool hold_hub(const std::string& fabric, pid_t holder, const Topology& topology)
 }
 
 void hold_or_become_hub(const std::string& fabric, pid_t holder, const Topology& topology) {
+    // First of all, so that a hub never ends along with the job or the terminal that started it.
+    setsid();
     closefrom(STDERR_FILENO + 1);
     // Each process has two sockets here, and each of its event channels one.
     rlimit files{};

@@ -173,7 +173,8 @@ void keep_fabric() {
 
 int revive_hub() {
     const char* program = std::getenv(program_variable);
-    std::array<const char*, 5> words{program, "hub", fabric_directory(),
+    const std::string holder = std::to_string(getpid());
+    std::array<const char*, 6> words{program, "hub", fabric_directory(), holder.c_str(),
                                      std::getenv(devices_variable)};
     std::array<char*, 1> no_environment{};
     pid_t child = 0;

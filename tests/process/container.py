@@ -69,6 +69,20 @@ class Container:
         assert not check or "nohca: check" not in result.stderr, result.stderr
         return result
 
+    def library(self, name, source):
+        """Compiles C, and returns the path to preload."""
+        self.shell(f'cc -shared -fPIC -x c -o {name}.so - <<<"$1"', source)
+        return f"/tmp/{name}.so"
+
+    def slow_down(self, function):
+        """A library that delays each call of the function, which takes up to four arguments, by 0.2 s."""
+        return self.library(function, f"""#include <dlfcn.h>
+            int usleep(unsigned);
+            int {function}(void *a, void *b, void *c, void *d) {{
+                usleep(200000);
+                return ((typeof({function}) *)dlsym(RTLD_NEXT, __func__))(a, b, c, d);
+            }}""")
+
     def is_clean(self):
         """Waits for the hubs to end."""
         waiting = "timeout 30 bash -c \"await '! pgrep -x nohca && ! ls /tmp/nohca-*'\""

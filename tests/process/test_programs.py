@@ -93,14 +93,8 @@ def test_perftest(any_box, test):
 
 def test_perftest_by_rdma_cm_with_a_server_that_is_slow_to_listen_again(any_box):
     """The server calls rdma_getaddrinfo after it has told the client to go on. See examples/perftest."""
-    slow = r"""#include <dlfcn.h>
-        #include <unistd.h>
-        int rdma_getaddrinfo(void *node, void *service, void *hints, void *found) {
-            usleep(200000);
-            return ((typeof(rdma_getaddrinfo) *)dlsym(RTLD_NEXT, __func__))(node, service, hints, found);
-        }"""
-    any_box.shell('cc -shared -fPIC -x c -o slow.so - <<<"$1"', slow)
-    preload = "LD_PRELOAD=$LD_PRELOAD:/tmp/slow.so:/tmp/src/build/user/lib/perftest-listen-early.so"
+    slow = any_box.slow_down("rdma_getaddrinfo")
+    preload = f"LD_PRELOAD=$LD_PRELOAD:{slow}:/tmp/src/build/user/lib/perftest-listen-early.so"
     command = "ib_write_bw -R -q 2 -F -n 600"
     assert "#iterations" in any_box.run(f"pair cm '{preload} {command}' '{command} 127.0.0.1'").stdout
 

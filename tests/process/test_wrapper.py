@@ -80,6 +80,25 @@ def test_a_command_finds_nothing_of_one_that_ended_before_a_slow_hub_noticed(box
         nohca run nohca fault list & sleep 0.2; pkill -CONT -x nohca; wait $!""").stdout == ""
 
 
+def test_the_hub_has_left_the_job_before_the_command_starts(box):
+    """Else a terminal that closes, or a signal to the job, ends the hub under the fabric's other commands."""
+    box.shell(f"LD_PRELOAD={box.slow_down('setsid')} setsid --wait nohca run sh -c 'kill -KILL 0' || true")
+    assert box.is_clean()
+
+
+def test_no_hub_stays_for_a_command_that_was_killed_while_starting_it(box):
+    killer = box.library("killer", """#include <signal.h>
+        #include <string.h>
+        #include <unistd.h>
+        __attribute__((constructor)) void orphan_the_hub(int count, char **words) {
+            if (strcmp(words[1], "hub") == 0)
+                for (int parent = getppid(); getppid() == parent;)
+                    kill(parent, SIGKILL);
+        }""")
+    assert box.shell(f"LD_PRELOAD={killer} nohca run true || kill -l $?").stdout == "KILL\n"
+    assert box.is_clean()
+
+
 def test_a_child_that_outlives_the_command_has_the_device(box):
     box.shell("""nohca run bash -c '(await "[ -e go ]"; ibv_devinfo >seen) &'
         await '! pgrep -x nohca'; touch go; await 'grep -s PORT_ACTIVE seen'""")
