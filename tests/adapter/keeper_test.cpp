@@ -92,11 +92,16 @@ TEST_F(Keeper, MoreMapsThanAChannelHoldsArriveAndNoneThatWasRemoved) {
     const std::vector file{client.ram.file().get()};
     const pid_t stalled = keeper();
     kill(stalled, SIGSTOP);
-    for (u64 page = 0; page < maps; ++page) {
-        client.send(Command::dma_map, bytes_of(map_page(page)), file, vfio::Header::no_reply);
-        if (page == 350)
-            kill(stalled, SIGCONT);
-    }
+    u64 sent = 0;
+    const auto send_map = [&] {
+        client.send(Command::dma_map, bytes_of(map_page(sent++)), file, vfio::Header::no_reply);
+    };
+    // Once the channel is full, the server stops reading, and the client's socket fills too.
+    while (sent < maps && writable(client.socket, 200))
+        send_map();
+    kill(stalled, SIGCONT);
+    while (sent < maps)
+        send_map();
     const vfio::DmaUnmap removal{.size = sizeof(removal), .address = 7 * u64{8192}, .length = 4096};
     EXPECT_EQ(client.call(Command::dma_unmap, bytes_of(removal)).error, 0);
     client.bring_up();

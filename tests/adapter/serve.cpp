@@ -2,7 +2,6 @@
 // Processes and sockets for tests.
 #include "serve.hpp"
 
-#include <algorithm>
 #include <csignal>
 #include <iterator>
 #include <sstream>
@@ -12,6 +11,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+
+#include "adapter/os/argv.hpp"
 
 namespace nohca::test {
 namespace {
@@ -33,8 +34,7 @@ Directory::Directory() {
 Program::Program(std::vector<std::string> arguments, const char* path)
     : errors_(memfd_create("errors", MFD_CLOEXEC)) {
     arguments.insert(arguments.begin(), path);
-    std::vector<char*> argv(arguments.size() + 1);
-    std::ranges::transform(arguments, argv.begin(), [](std::string& each) { return each.data(); });
+    const std::vector argv = os::argv_of(arguments);
 
     std::array<int, 2> ends{};
     os::check(pipe2(ends.data(), O_CLOEXEC), "pipe");
@@ -105,8 +105,8 @@ bool readable(const os::Descriptor& descriptor, int milliseconds) {
     return wait_for(descriptor, POLLIN, milliseconds);
 }
 
-bool writable(const os::Descriptor& descriptor) {
-    return wait_for(descriptor, POLLOUT, patience_ms);
+bool writable(const os::Descriptor& descriptor, int milliseconds) {
+    return wait_for(descriptor, POLLOUT, milliseconds);
 }
 
 os::Descriptor connect(const std::string& address) {

@@ -56,7 +56,7 @@ inline constexpr int patience_ms = 20'000;
 
 bool eventually(const std::function<bool()>& condition);
 bool readable(const os::Descriptor& descriptor, int milliseconds = patience_ms);
-bool writable(const os::Descriptor& descriptor);
+bool writable(const os::Descriptor& descriptor, int milliseconds = patience_ms);
 
 // These block, and throw when the other side is gone or silent.
 os::Descriptor connect(const std::string& address);
