@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include "adapter/os/argv.hpp"
 #include "adapters.hpp"
 #include "process/common/fabric.hpp"
 #include "process/hub/start.hpp"
@@ -75,7 +76,7 @@ void reach_fabric(const fs::path& program, const std::string& fabric,
         return;
     // A process of its own, so that it does not go by the command's name.
     const Finished starter =
-        run_program({program, "hub", fabric, std::to_string(getpid()), topology_text(topology)});
+        run_program(process::hub_command(program, fabric, topology_text(topology)));
     if (!starter.succeeded) {
         std::fputs(starter.errors.c_str(), stderr);
         std::exit(EXIT_FAILURE);
@@ -105,9 +106,7 @@ void enter_fabric(const std::string& fabric, const Run& run, const Typed& captur
 void become(const std::vector<std::string>& command) {
     constexpr int cannot_execute = 126;
     constexpr int not_found = 127;
-    std::vector<char*> words(command.size() + 1);
-    std::ranges::transform(command, words.begin(),
-                           [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+    const std::vector words = os::argv_of(command);
     execvp(words[0], words.data());
     const int error = errno;
     fmt::print(stderr, "nohca: {}: {}\n", words[0], std::strerror(error));

@@ -2,13 +2,12 @@
 // Runs another program to its end.
 #include "program.hpp"
 
-#include <algorithm>
-
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "adapter/os/argv.hpp"
 #include "adapter/os/file.hpp"
 
 namespace nohca::cli {
@@ -31,9 +30,8 @@ std::string text_in(const Descriptor& file, const std::string& program) {
 
 } // namespace
 
-Finished run_program(std::vector<std::string> words) {
-    std::vector<char*> argv(words.size() + 1);
-    std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+Finished run_program(const std::vector<std::string>& words) {
+    const std::vector argv = os::argv_of(words);
     const Descriptor output = scratch_file();
     const Descriptor errors = scratch_file();
 

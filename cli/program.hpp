@@ -14,6 +14,6 @@ struct Finished {
 };
 
 /// Looks for it in PATH, and uses no shell. Throws std::system_error if it cannot be started.
-Finished run_program(std::vector<std::string> words);
+Finished run_program(const std::vector<std::string>& words);
 
 } // namespace nohca::cli

@@ -53,6 +53,11 @@ Message Mail::call(Head head, ConstBytes body, std::span<const int> descriptors)
     return std::move(*answer);
 }
 
+std::vector<std::string> hub_command(std::string program, std::string fabric, std::string devices) {
+    return {std::move(program), "hub", std::move(fabric), std::to_string(getpid()),
+            std::move(devices)};
+}
+
 std::vector<std::byte> joined(ConstBytes first, ConstBytes second) {
     std::vector<std::byte> both(first.size() + second.size());
     std::ranges::copy(second, std::ranges::copy(first, both.begin()).out);

@@ -207,6 +207,9 @@ private:
     std::vector<std::byte> buffer_ = std::vector<std::byte>(sizeof(Head) + max_body);
 };
 
+/// The command line that starts a fabric's hub for the calling process, unless one is there.
+std::vector<std::string> hub_command(std::string program, std::string fabric, std::string devices);
+
 /// Two things in a row, as a body.
 std::vector<std::byte> joined(ConstBytes first, ConstBytes second);
 

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "adapter/os/argv.hpp"
 #include "entry.hpp"
 #include "objects.hpp"
 #include "process/preload/descriptors.hpp"
@@ -173,13 +174,14 @@ void keep_fabric() {
 
 int revive_hub() {
     const char* program = std::getenv(program_variable);
-    const std::string holder = std::to_string(getpid());
-    std::array<const char*, 6> words{program, "hub", fabric_directory(), holder.c_str(),
-                                     std::getenv(devices_variable)};
+    const char* devices = std::getenv(devices_variable);
+    if (!program)
+        return -ENODEV;
+    const std::vector words = hub_command(program, fabric_directory(), devices ? devices : "");
     std::array<char*, 1> no_environment{};
     pid_t child = 0;
-    if (!program || posix_spawn(&child, program, nullptr, nullptr, const_cast<char**>(words.data()),
-                                no_environment.data()) != 0)
+    if (posix_spawn(&child, program, nullptr, nullptr, os::argv_of(words).data(),
+                    no_environment.data()) != 0)
         return -ENODEV;
     // The program may have reaped it, or may ignore SIGCHLD. It has ended then too.
     while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
