@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Guests as tests and benchmarks use them: shell commands, server and client pairs, and counters."""
 
+import functools
 import json
 import re
 import shlex
@@ -157,9 +158,8 @@ class Lab(ExitStack):
     def perftest_by_rdma_cm(
         self, command: str, address: str, server_index: int = 1, client_index: int = 2
     ) -> dict[str, float]:
-        """Runs both sides of a perftest command that has -R. For the preload, see its source in examples/perftest."""
-        builds.user_space(["perftest-listen-early"])
-        server = f"LD_PRELOAD={shlex.quote(str(builds.USER / 'lib/perftest-listen-early.so'))} {command}"
+        """Runs both sides of a perftest command that has -R."""
+        server = f"LD_PRELOAD={shlex.quote(_listen_early())} {command}"
         return perftest_result(self.pair(server, f"{command} {address}", None, server_index, client_index)[1])
 
     def stop_commands(self) -> None:
@@ -167,6 +167,13 @@ class Lab(ExitStack):
             while node.commands:
                 if (command := node.commands.pop()).status is None:
                     command.stop()
+
+
+@functools.cache
+def _listen_early() -> str:
+    """The library that mends a race in perftest's server. Its source in examples/perftest explains it."""
+    builds.user_space(["perftest-listen-early"])
+    return str(builds.USER / "lib/perftest-listen-early.so")
 
 
 def perftest_result(command: Command) -> dict[str, float]:

@@ -82,7 +82,8 @@ def test_a_command_finds_nothing_of_one_that_ended_before_a_slow_hub_noticed(box
 
 def test_the_hub_has_left_the_job_before_the_command_starts(box):
     """Else a terminal that closes, or a signal to the job, ends the hub under the fabric's other commands."""
-    box.shell(f"LD_PRELOAD={box.slow_down('setsid')} setsid --wait nohca run sh -c 'kill -KILL 0' || true")
+    job = f"LD_PRELOAD={box.slow_down('setsid')} setsid --wait nohca run sh -c 'kill -KILL 0'"
+    assert box.shell(f"{job} || kill -l $?").stdout == "KILL\n"
     assert box.is_clean()
 
 
