@@ -32,7 +32,8 @@ def test_a_cause_in_another_process_is_named(box):
 def test_a_peer_that_has_ended_is_named(box):
     stream = "ib_write_bw -F --run_infinitely -u 8"
     output = box.run(f"""{stream} & await listens 18515
-        (await has_connected; sleep 0.2; kill -KILL $!) & {stream} 127.0.0.1 || nohca why""").stdout
+        (await 'grep -qvx 0 /sys/class/infiniband/nohca0/ports/1/counters/port_rcv_data'; kill -KILL $!) &
+        {stream} 127.0.0.1 || nohca why""").stdout
     assert re.search("RETRY_EXC_ERR.*has ended", output), output
 
 
